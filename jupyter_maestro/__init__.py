@@ -1,0 +1,30 @@
+"""Run agents over datasets in hardened sandboxes, and turn what they do into training data."""
+
+from .errors import BackendError, ConfigError, InputError, MaestroError, ModelError, PolicyError, StoreError, ToolError
+from .version import __version__
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .project import Project
+
+__all__ = [
+    "BackendError",
+    "ConfigError",
+    "InputError",
+    "MaestroError",
+    "ModelError",
+    "PolicyError",
+    "Project",
+    "StoreError",
+    "ToolError",
+    "__version__",
+]
+
+
+def __getattr__(name: str) -> object:
+    # Loaded on first use, so that `maestro --help` pays for none of it.
+    if name == "Project":
+        from .project import Project
+
+        return Project
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,114 @@
+"""Find a project, and read its config on top of the user's profile."""
+
+import os
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import ValidationError
+
+from ..disk import maestro_home, stamp
+from ..errors import ConfigError, suggestion
+from .schema import AgentConfig, BackendConfig, ConfigFile, DockerConfig, LocalConfig, ModelConfig, ToolConfig, explain
+
+FILE_NAME = "maestro.toml"
+T = TypeVar("T")
+
+
+def pick(kind: str, name: str, choices: Mapping[str, T], where: str = "") -> T:
+    if name not in choices:
+        raise ConfigError(f"{where}There is no {kind} named {name!r}. {suggestion(name, choices)}")
+    return choices[name]
+
+
+@dataclass(frozen=True)
+class Config:
+    folder: Path
+    store: Path
+    project: ConfigFile
+    profile: ConfigFile
+    default_backend: str | None
+    backends: dict[str, BackendConfig]
+    models: dict[str, ModelConfig]
+    agents: dict[str, AgentConfig]
+    tools: dict[str, ToolConfig]
+
+    def path(self, text: str) -> Path:
+        """Where a path in the config really leads."""
+        return Path(os.path.realpath(self.folder / os.path.expanduser(text)))
+
+
+def find_project(start: Path) -> Path:
+    start = start.expanduser().resolve()
+    if not start.exists():
+        raise ConfigError(f"There is no folder {start}.")
+    for folder in (start, *start.parents):
+        if (folder / FILE_NAME).is_file() and folder != maestro_home():
+            return folder
+    raise ConfigError(f"There is no {FILE_NAME} in {start} or above it. Make a project with `maestro init`.")
+
+
+def _read(path: Path) -> ConfigFile:
+    try:
+        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError, RecursionError) as error:
+        raise ConfigError(f"{path} cannot be read as TOML in UTF-8: {error}") from None
+    try:
+        return ConfigFile.model_validate(table)
+    except ValidationError as error:
+        raise ConfigError(f"{path}: {explain(error, table)}") from None
+
+
+def load(folder: Path) -> Config:
+    project = _read(folder / FILE_NAME)
+    profile_path = maestro_home() / FILE_NAME
+    profile = _read(profile_path) if profile_path.exists() else ConfigFile()
+    backends = profile.backends | project.backends
+    backends.setdefault("local", LocalConfig())
+    backends.setdefault("docker", DockerConfig())
+    store = os.environ.get("MAESTRO_STORE")
+    if not store and (folder / ".maestro").is_symlink():
+        raise ConfigError(f"{folder / '.maestro'} is a link. To keep the store elsewhere, set MAESTRO_STORE.")
+    config = Config(
+        folder=folder,
+        store=Path(store).expanduser().resolve() if store else folder / ".maestro",
+        project=project,
+        profile=profile,
+        default_backend=project.default_backend or profile.default_backend,
+        backends=backends,
+        models=profile.models | project.models,
+        agents=profile.agents | project.agents,
+        tools=profile.tools | project.tools,
+    )
+    _check_names(config)
+    return config
+
+
+def _check_names(config: Config) -> None:
+    users = {"default_backend": config.default_backend}
+    users |= {f"tools.{name}.backend": tool.backend for name, tool in config.tools.items()}
+    users |= {f"agents.{name}.backend": agent.backend for name, agent in config.project.agents.items()}
+    for key, backend in users.items():
+        if backend is not None:
+            pick("backend", backend, config.backends, f"{key}: ")
+    for name, agent in config.project.agents.items():
+        if agent.model is not None:
+            pick("model", agent.model, config.models, f"agents.{name}.model: ")
+
+
+class LiveConfig:
+    """The config as it is on disk now, so that an edit holds from the next call."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._files = (folder / FILE_NAME, maestro_home() / FILE_NAME)
+        self._stamps = [stamp(path) for path in self._files]
+        self._config = load(folder)
+
+    def get(self) -> Config:
+        stamps = [stamp(path) for path in self._files]
+        if stamps != self._stamps:
+            self._config, self._stamps = load(self._folder), stamps
+        return self._config

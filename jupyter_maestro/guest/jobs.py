@@ -1,0 +1,129 @@
+"""Requests that take time, each in a process of its own: commands and searches."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import signal
+import time
+
+from . import processes
+from .frames import MAX_PART
+from .paths import Failed
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, Callable
+
+LONGEST_ARGUMENT = 100_000  # Linux refuses one over 128 KiB
+LATE_OUTPUT = 0.05  # how long a background child may add to a finished command's output
+
+
+class Capture:
+    """The head and the tail of a stream, in constant memory."""
+
+    def __init__(self, size: int) -> None:
+        self.tail_size = size // 2
+        self.head_size = size - self.tail_size
+        self.head, self.tail, self.total = bytearray(), bytearray(), 0
+
+    def add(self, data: bytes) -> None:
+        self.total += len(data)
+        room = self.head_size - len(self.head)
+        self.head += data[:room]
+        self.tail += data[room:]
+        del self.tail[: max(0, len(self.tail) - self.tail_size)]
+
+
+class Job:
+    def __init__(self, request: int, pid: int, pipes: list[int], size: int, timeout: float, silence: float):
+        self.request, self.pid = request, pid
+        self.captures = [Capture(size) for _ in pipes]
+        self.pipes = dict(zip(pipes, self.captures))
+        self.heard = time.monotonic()
+        self.deadline, self.silence = self.heard + timeout, silence
+        self.exit_code: int | None = None
+        self.stopped = ""
+
+    def due(self) -> float:
+        return self.deadline if self.exit_code is not None else min(self.deadline, self.heard + self.silence)
+
+    def ended(self, exit_code: int) -> None:
+        self.exit_code, self.deadline = exit_code, time.monotonic() + LATE_OUTPUT
+
+    def stop(self, reason: str) -> None:
+        self.stopped = reason
+        processes.kill(self.pid, self.request)
+        self.ended(124)
+
+    def reply(self) -> tuple[dict[str, Any], bytes]:
+        streams = [{"head": len(c.head), "tail": len(c.tail), "total": c.total} for c in self.captures]
+        body = b"".join(c.head + c.tail for c in self.captures)
+        return {"exit_code": self.exit_code, "stopped": self.stopped, "streams": streams}, body
+
+
+class Computation(Job):
+    def reply(self) -> tuple[dict[str, Any], bytes]:
+        if self.stopped or self.exit_code:
+            raise Failed("it took too long, or too much memory. Try a simpler pattern or a smaller folder")
+        return json.loads(self.captures[0].head + self.captures[0].tail), b""
+
+
+def compute(request: int, function: Callable[[], dict[str, Any]], timeout: float) -> Job:
+    """Run `function` where it can be killed: a regular expression cannot be interrupted."""
+    source, sink = os.pipe()
+    try:
+        pid = os.fork()
+    except OSError:
+        os.close(source)
+        os.close(sink)
+        raise
+    if not pid:
+        try:
+            os.setsid()
+            with open(sink, "w") as file:
+                json.dump(function(), file)
+            os._exit(0)
+        finally:
+            os._exit(1)
+    os.close(sink)
+    return Computation(request, pid, [source], MAX_PART // 2, timeout, timeout)
+
+
+class Shell:
+    def __init__(self, environment: dict[str, str]) -> None:
+        self._environment = environment
+        folders = ["/bin", "/usr/bin", *environment.get("PATH", "").split(":")]
+        found = (f"{folder}/bash" for folder in folders if folder.startswith("/"))
+        self._program = next((path for path in found if os.access(path, os.X_OK)), "/bin/sh")
+
+    def start(self, request: int, command: str, cwd: str, size: int, timeout: float, silence: float) -> Job:
+        arguments = [os.path.basename(self._program), "-c", "--", command]
+        if len(command.encode()) > LONGEST_ARGUMENT:
+            script = f"{self._environment['TMPDIR']}/command-{os.urandom(6).hex()}"
+            with open(script, "xb") as file:
+                file.write(b'rm -f -- "$0"; ' + command.encode())
+            arguments[1:] = [script]
+        os.chdir(cwd)
+        with contextlib.ExitStack() as always, contextlib.ExitStack() as on_failure:
+            always.callback(os.chdir, "/")
+            sources: list[int] = []
+            actions: list[tuple[Any, ...]] = [(os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0)]
+            for number in (1, 2):
+                source, sink = os.pipe()
+                on_failure.callback(os.close, source)
+                always.callback(os.close, sink)
+                sources.append(source)
+                actions.append((os.POSIX_SPAWN_DUP2, sink, number))
+            processes.tag_children(request)
+            pid = os.posix_spawn(
+                self._program,
+                [argument.encode() for argument in arguments],
+                self._environment,
+                file_actions=actions,
+                setsid=True,
+                setsigdef=(signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT),
+            )
+            on_failure.pop_all()
+        return Job(request, pid, sources, size, timeout, silence)

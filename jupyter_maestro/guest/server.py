@@ -1,0 +1,165 @@
+"""The guest's loop: read requests, watch jobs, write replies."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+import select
+import signal
+import time
+
+from . import browse, processes
+from .files import Files
+from .frames import Decoder, FrameError, encode
+from .jobs import Job, Shell, compute
+from .paths import Failed, Refused, Workspace
+from .scratch import Scratch
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, Callable
+
+    Reply = tuple[dict[str, Any], bytes]
+
+READ_SIZE = 1 << 16
+EXPECTED = (Refused, Failed, FrameError, OSError, ValueError, RecursionError)
+
+
+def _failure(error: Exception) -> dict[str, Any]:
+    message = error.strerror if isinstance(error, OSError) and error.strerror else str(error)
+    return {"error": message, "refused": isinstance(error, Refused)}
+
+
+def send(request: int, fields: dict[str, Any], body: bytes = b"") -> None:
+    data = memoryview(encode(request, fields, body))
+    while data:
+        data = data[os.write(1, data) :]
+
+
+class Server:
+    def __init__(self, workspace: Workspace, shell: Shell, scratch: Scratch) -> None:
+        self._workspace, self._shell, self._scratch = workspace, shell, scratch
+        self._files = files = Files(workspace)
+        self._jobs: dict[int, Job] = {}
+        self._pipes: dict[int, Job] = {}
+        self._poll = select.poll()
+        self._request = 0
+        self._operations: dict[str, Callable[..., Reply | Job]] = {
+            "ping": lambda: ({}, b""),
+            "download": files.download,
+            "upload": files.upload,
+            "drop": files.drop,
+            "read": files.read,
+            "edit": files.edit,
+            "move": files.move,
+            "delete": files.delete,
+            "tree": functools.partial(browse.tree, workspace),
+            "search": self._search,
+            "run": self._run,
+            "cancel": self._cancel,
+            "kill": self._kill,
+            "mark": scratch.mark,
+            "collect": scratch.collect,
+            "reset": self._reset,
+        }
+
+    def serve(self, patience: float) -> None:
+        """Serve until the stream ends or has been silent for `patience` seconds."""
+        signals, wakeup = os.pipe()
+        os.set_blocking(wakeup, False)
+        signal.set_wakeup_fd(wakeup, warn_on_full_buffer=False)
+        signal.signal(signal.SIGCHLD, lambda *_: None)
+        for descriptor in (0, signals):
+            self._poll.register(descriptor, select.POLLIN)
+        decoder, heard = Decoder(), time.monotonic()
+        with contextlib.closing(self._files):
+            while time.monotonic() < heard + patience:
+                due = min([heard + patience, *(job.due() for job in self._jobs.values())])
+                for descriptor, _ in self._poll.poll(max(0, due - time.monotonic()) * 1000):
+                    data = os.read(descriptor, READ_SIZE)
+                    if descriptor == signals:
+                        self._reap()
+                    elif descriptor:
+                        self._output(descriptor, data)
+                    elif data:
+                        for frame in decoder.feed(data):
+                            self._handle(*frame)
+                        heard = time.monotonic()
+                    else:
+                        return
+                self._settle()
+
+    def _handle(self, request: int, fields: dict[str, Any], body: bytes) -> None:
+        self._request = request
+        if body:
+            fields["body"] = body
+        self._answer(request, functools.partial(self._operations[fields.pop("op")], **fields))
+
+    def _answer(self, request: int, operation: Callable[[], Reply | Job]) -> None:
+        try:
+            result = operation()
+            if isinstance(result, Job):
+                self._jobs[request] = result
+                for pipe in result.pipes:
+                    self._pipes[pipe] = result
+                    self._poll.register(pipe, select.POLLIN)
+            else:
+                send(request, *result)
+        except EXPECTED as error:
+            send(request, _failure(error))
+
+    def _output(self, pipe: int, data: bytes) -> None:
+        job = self._pipes[pipe]
+        if not data:
+            del self._pipes[pipe], job.pipes[pipe]
+            self._poll.unregister(pipe)
+            os.close(pipe)
+        elif job.request in self._jobs:  # later output is dropped, so that its writer lives on
+            job.pipes[pipe].add(data)
+            job.heard = time.monotonic()
+
+    def _reap(self) -> bool:
+        ended, any_left = processes.reap()
+        for job in self._jobs.values():
+            if job.pid in ended and job.exit_code is None:
+                job.ended(ended[job.pid])
+        return any_left
+
+    def _settle(self) -> None:
+        now = time.monotonic()
+        for job in list(self._jobs.values()):
+            if job.exit_code is None:
+                if now >= job.due():
+                    job.stop("timeout" if now >= job.deadline else "silence")
+            elif not job.pipes or now >= job.deadline:
+                del self._jobs[job.request]
+                self._answer(job.request, job.reply)
+
+    def _run(self, command: str, cwd: str, size: int, timeout: float, silence: float) -> Job:
+        return self._shell.start(self._request, command, self._workspace.resolve(cwd), size, timeout, silence)
+
+    def _search(self, timeout: float, **query: Any) -> Job:
+        def search() -> dict[str, Any]:
+            try:
+                return browse.search(self._workspace, **query)
+            except EXPECTED as error:
+                return _failure(error)
+
+        return compute(self._request, search, timeout)
+
+    def _cancel(self, request: int) -> Reply:
+        if request in self._jobs:
+            self._jobs[request].stop("cancelled")
+        return {}, b""
+
+    def _kill(self) -> Reply:
+        # Orphans come to this process, so with no child there is no descendant to look for.
+        if self._reap() and not processes.kill():
+            raise Failed("some processes could not be killed")
+        return {}, b""
+
+    def _reset(self, keep: list[str]) -> Reply:
+        self._kill()
+        self._files.close()
+        return self._scratch.reset(keep)

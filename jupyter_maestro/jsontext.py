@@ -1,0 +1,43 @@
+"""JSON as the store, the wire and exports all write it: compact UTF-8 that any parser accepts."""
+
+import hashlib
+import json
+from typing import Any
+
+Json = dict[str, Any]
+
+MAX_DEPTH = 100
+
+_encoder = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), allow_nan=False)
+_sorted = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), sort_keys=True)
+# Python writes NaN and Infinity for missing values, though they are not JSON.
+_decoder = json.JSONDecoder(parse_constant=lambda _: None)
+
+
+def dump(value: object) -> bytes:
+    return _encoder.encode(value).encode(errors="replace")
+
+
+def parse(text: str) -> Any:
+    """Read JSON from outside. Raises ValueError, also for nesting that later steps could not walk."""
+    try:
+        value = _decoder.decode(text)
+    except RecursionError:
+        raise ValueError(f"nested more than {MAX_DEPTH} levels deep") from None
+    if text.count("[") + text.count("{") > MAX_DEPTH:
+        level = [value]
+        for _ in range(MAX_DEPTH):
+            level = [
+                child
+                for parent in level
+                for child in (parent.values() if isinstance(parent, dict) else parent)
+                if isinstance(child, dict | list)
+            ]
+        if level:
+            raise ValueError(f"nested more than {MAX_DEPTH} levels deep")
+    return value
+
+
+def digest(value: object) -> str:
+    """A hash that is equal for equal values, whatever the order of their keys."""
+    return hashlib.sha256(_sorted.encode(value).encode(errors="replace")).hexdigest()

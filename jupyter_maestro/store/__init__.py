@@ -1,0 +1,1 @@
+"""The record: one SQLite database, and content-addressed files beside it."""

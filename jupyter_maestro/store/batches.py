@@ -1,0 +1,166 @@
+"""Batches in the store: who owns one, how far it is, and its removal."""
+
+import contextlib
+import fcntl
+import hashlib
+import json
+import os
+import sqlite3
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from ..disk import try_lock
+from ..errors import InputError, MaestroError, suggestion
+from ..jsontext import Json, dump
+from .database import Database
+
+
+@dataclass(frozen=True)
+class BatchRecord:
+    id: int
+    name: str
+    state: str
+    reason: str
+    definition: Json
+    rows: int
+    rollouts: int
+    stop_by: float | None
+
+
+@dataclass
+class Progress:
+    name: str
+    state: str  # running, done, stopped, paused, or interrupted when its process was killed
+    reason: str
+    total: int
+    completed: int
+    failed: int
+    remaining: int
+    succeeded: int
+    cost: float | None  # None when the model has no known price
+    replay: bool
+    checkpoint: float | None  # when the last result was committed
+
+
+class Batches:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def names(self) -> list[str]:
+        return [row["name"] for row in self._database.read("SELECT name FROM batches ORDER BY id")]
+
+    def find(self, name: str) -> BatchRecord | None:
+        for row in self._database.read("SELECT * FROM batches WHERE name = ?", (name,)):
+            plain = {key: row[key] for key in ("id", "name", "state", "reason", "rows", "rollouts", "stop_by")}
+            return BatchRecord(**plain, definition=json.loads(row["definition"]))
+        return None
+
+    def get(self, name: str) -> BatchRecord:
+        if batch := self.find(name):
+            return batch
+        raise InputError(f"There is no batch named {name!r}. {suggestion(name, self.names())}")
+
+    @contextlib.contextmanager
+    def _lock_file(self, name: str) -> Iterator[int]:
+        self._database.read("SELECT 1")
+        path = self._database.folder / "locks" / hashlib.sha256(name.encode()).hexdigest()[:32]
+        path.parent.mkdir(exist_ok=True)
+        descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+        try:
+            yield descriptor
+        finally:
+            fcntl.flock(descriptor, fcntl.LOCK_UN)  # a forked child may share the descriptor
+            os.close(descriptor)
+
+    @contextlib.contextmanager
+    def owning(self, name: str) -> Iterator[None]:
+        """The kernel lets go of the lock however its owner dies."""
+        with self._lock_file(name) as descriptor:
+            while not try_lock(descriptor):
+                if not try_lock(descriptor, fcntl.LOCK_SH):  # otherwise it was only `is_running` looking
+                    raise MaestroError(f"Batch {name!r} is already running. Stop it with `maestro batch stop`.")
+                fcntl.flock(descriptor, fcntl.LOCK_UN)
+                time.sleep(0.001)
+            yield
+
+    def is_running(self, name: str) -> bool:
+        with self._lock_file(name) as descriptor:
+            return not try_lock(descriptor, fcntl.LOCK_SH)
+
+    def progress(self, name: str) -> Progress:
+        running = self.is_running(name)
+        batch = self.get(name)
+        sql = """
+            SELECT total(is_result AND status != 'error'), total(is_result AND status = 'error'),
+                total(is_result AND success), sum(cost), max(replay), max(ended * is_result)
+            FROM runs WHERE batch = ?"""
+        completed, failed, succeeded, cost, replay, checkpoint = self._database.read(sql, (batch.id,))[0]
+        total = batch.rows * batch.rollouts
+        return Progress(
+            name=name,
+            state="interrupted" if batch.state == "running" and not running else batch.state,
+            reason=batch.reason,
+            total=total,
+            completed=int(completed),
+            failed=int(failed),
+            remaining=total - int(completed + failed),
+            succeeded=int(succeeded),
+            cost=cost and round(cost, 10),
+            replay=bool(replay),
+            checkpoint=checkpoint or None,
+        )
+
+    def attempts(self, batch: int) -> Iterator[sqlite3.Row]:
+        """Every run of the batch that still has a row, by row and then by age."""
+        sql = """
+            SELECT id, row, rollout, row_hash, is_result, status, effects, cost FROM runs
+            WHERE batch = ? AND (row, rollout, id) > (?, ?, ?) ORDER BY row, rollout, id LIMIT 2000"""
+        after = (-1, -1, "")
+        while rows := self._database.read(sql, (batch, *after)):
+            yield from rows
+            after = rows[-1]["row"], rows[-1]["rollout"], rows[-1]["id"]
+
+    async def begin(
+        self, name: str, definition: Json, rows: int, rollouts: int, moves: dict[int, int | None]
+    ) -> BatchRecord:
+        """Start or resume. `moves` gives each old row's place in a changed dataset, if it has one."""
+
+        def write(connection: sqlite3.Connection) -> None:
+            [batch] = connection.execute(
+                """INSERT INTO batches (name, created, state, definition, rows, rollouts)
+                VALUES (?1, ?2, 'running', ?3, ?4, ?5) ON CONFLICT (name) DO UPDATE
+                SET state = 'running', reason = '', stop_by = NULL, definition = ?3, rows = ?4, rollouts = ?5
+                RETURNING id""",
+                (name, time.time(), dump(definition).decode(), rows, rollouts),
+            ).fetchall()[0]
+            lost = "FROM runs WHERE batch = ? AND status = 'running'"
+            connection.execute(f"DELETE FROM approvals WHERE run IN (SELECT id {lost})", (batch,))
+            connection.execute(f"UPDATE runs SET status = 'interrupted' WHERE id IN (SELECT id {lost})", (batch,))
+            # By way of negative numbers, so that no two results share a row in between.
+            connection.executemany(
+                "UPDATE runs SET row = -1 - ?1, is_result = is_result AND ?1 NOTNULL WHERE batch = ?2 AND row = ?3",
+                ((new, batch, old) for old, new in moves.items()),
+            )
+            connection.execute("UPDATE runs SET row = -1 - row WHERE batch = ? AND row < 0", (batch,))
+
+        await self._database.write(write)
+        return self.get(name)
+
+    async def end(self, batch: int, state: str, reason: str) -> None:
+        await self._database.execute("UPDATE batches SET state = ?, reason = ? WHERE id = ?", (state, reason, batch))
+
+    async def ask_to_stop(self, batch: int, by: float) -> None:
+        sql = "UPDATE batches SET stop_by = min(?1, coalesce(stop_by, ?1)) WHERE id = ?2"
+        await self._database.execute(sql, (by, batch))
+
+    async def delete(self, batch: int) -> None:
+        def some_runs(connection: sqlite3.Connection) -> bool:
+            ids = connection.execute("SELECT id FROM runs WHERE batch = ? LIMIT 500", (batch,)).fetchall()
+            for table, column in (("events", "run"), ("blob_uses", "run"), ("approvals", "run"), ("runs", "id")):
+                connection.executemany(f"DELETE FROM {table} WHERE {column} = ?", ids)
+            return bool(ids)
+
+        while await self._database.write(some_runs):
+            pass
+        await self._database.execute("DELETE FROM batches WHERE id = ?", (batch,))

@@ -1,0 +1,181 @@
+"""The kinds of event. A run is a list of them, and every report and export is read from that list."""
+
+from typing import Literal, NotRequired, TypedDict, get_args, is_typeddict
+
+from ..jsontext import Json
+
+Status = Literal["completed", "limit", "error"]
+Actor = Literal["person", "agent", "scorer"]
+
+
+class Function(TypedDict):
+    name: str
+    arguments: str  # exactly as the model sent them, valid JSON or not
+
+
+class ToolCall(TypedDict):
+    id: str
+    type: Literal["function"]
+    function: Function
+
+
+class Message(TypedDict):
+    role: Literal["system", "user", "assistant", "tool"]
+    content: str
+    reasoning: NotRequired[str]
+    tool_calls: NotRequired[list[ToolCall]]
+    tool_call_id: NotRequired[str]
+    name: NotRequired[str]
+    echo: NotRequired[Json]  # what the provider needs to see again, such as thought signatures
+
+
+class RunStarted(TypedDict):
+    type: Literal["run_started"]
+    agent: str
+    model: str
+    backend: str | None
+    replay: bool
+    input: Json
+    params: Json
+    tools: str  # the hash of the offered tools' schemas
+    grants: list[str]
+
+
+class Said(TypedDict):
+    type: Literal["message"]
+    message: Message
+
+
+class ModelRequest(TypedDict):
+    type: Literal["model_request"]
+    estimated_cost: float | None
+
+
+class ModelReply(TypedDict):
+    type: Literal["model_reply"]
+    input_tokens: int
+    cached_tokens: int
+    output_tokens: int
+    estimated: bool
+    cost: float | None
+    finish_reason: str
+    seconds: float
+
+
+class ModelFailure(TypedDict):
+    type: Literal["model_failure"]
+    error: str
+    cost: float | None
+
+
+class Call(TypedDict):
+    """The intent to run a tool, or its refusal."""
+
+    type: Literal["call"]
+    call: str
+    tool: str
+    arguments: Json
+    backend: str
+    actor: Actor
+    decision: Literal["allow", "deny"]
+    reason: str
+
+
+class Outcome(TypedDict):
+    type: Literal["outcome"]
+    call: str
+    tool: str
+    backend: str
+    outcome: Literal["ok", "failed", "refused", "interrupted", "unknown"]
+    ran_as: str | None
+    bytes_sent: int
+    bytes_received: int
+    seconds: float
+    result: Json
+
+
+class Approval(TypedDict):
+    type: Literal["approval"]
+    approval: str
+    tool: str
+    backend: str
+    state: str
+    by: str | None
+
+
+class Staged(TypedDict):
+    type: Literal["staged"]
+    backend: str
+    paths: list[str]
+
+
+class Artifact(TypedDict):
+    path: str
+    size: int
+    executable: bool
+    hash: str
+
+
+class Artifacts(TypedDict):
+    """What a row made, or what was in a workspace's files before a run's own replaced them."""
+
+    type: Literal["artifacts", "replaced"]
+    backend: str
+    files: list[Artifact]
+    deleted: list[str]
+    left_out: list[dict[str, str]]
+    left_out_count: int
+
+
+class Score(TypedDict):
+    type: Literal["score"]
+    scorer: str
+    score: float
+    weight: float
+    detail: str
+
+
+class RunEnded(TypedDict):
+    type: Literal["run_ended"]
+    status: Status | Literal["interrupted"]
+    reason: str
+    output: str
+    reward: float | None
+    success: bool
+
+
+class BatchEvent(TypedDict):
+    type: Literal["batch"]
+    batch: str
+    action: str
+    by: str
+    detail: Json
+
+
+Event = (
+    RunStarted
+    | Said
+    | ModelRequest
+    | ModelReply
+    | ModelFailure
+    | Call
+    | Outcome
+    | Approval
+    | Staged
+    | Artifacts
+    | Score
+    | RunEnded
+    | BatchEvent
+)
+
+
+def _words(shape: object) -> set[str]:
+    if isinstance(shape, str):
+        return {shape}
+    if is_typeddict(shape):
+        return set(shape.__annotations__).union(*map(_words, shape.__annotations__.values()))
+    return set().union(*map(_words, get_args(shape)))
+
+
+# The record's own keys and kinds. They survive a secret that happens to be such a word.
+VOCABULARY = frozenset(_words(Event) | {"stdout", "stderr", "exit_code", "timed_out", "truncated"})

@@ -1,0 +1,86 @@
+"""The database's tables. A new format version is one more entry in MIGRATIONS."""
+
+import sqlite3
+
+from ..errors import StoreError
+
+MIGRATIONS = (
+    """
+    CREATE TABLE batches (
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
+        name TEXT NOT NULL UNIQUE,
+        created REAL NOT NULL,
+        state TEXT NOT NULL,
+        reason TEXT NOT NULL DEFAULT '',
+        definition TEXT NOT NULL,
+        rows INTEGER NOT NULL,
+        rollouts INTEGER NOT NULL,
+        stop_by REAL
+    );
+    CREATE TABLE runs (
+        id TEXT PRIMARY KEY,
+        agent TEXT NOT NULL,
+        model TEXT NOT NULL,
+        backend TEXT,
+        replay INTEGER NOT NULL,
+        batch INTEGER,
+        row INTEGER,
+        rollout INTEGER,
+        row_hash TEXT,
+        is_result INTEGER NOT NULL DEFAULT 0,
+        status TEXT NOT NULL,
+        success INTEGER NOT NULL DEFAULT 0,
+        reward REAL,
+        cost REAL,
+        turns INTEGER NOT NULL DEFAULT 0,
+        input_tokens INTEGER NOT NULL DEFAULT 0,
+        output_tokens INTEGER NOT NULL DEFAULT 0,
+        effects INTEGER NOT NULL DEFAULT 0,
+        started REAL NOT NULL,
+        ended REAL
+    ) WITHOUT ROWID;
+    CREATE INDEX runs_of_batch ON runs (batch, row, rollout);
+    CREATE UNIQUE INDEX one_result ON runs (batch, row, rollout) WHERE is_result;
+    CREATE TABLE events (
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
+        run TEXT,
+        time REAL NOT NULL,
+        type TEXT NOT NULL,
+        call TEXT,
+        blob TEXT,
+        data BLOB
+    );
+    CREATE INDEX events_of_run ON events (run) WHERE run IS NOT NULL;
+    CREATE INDEX outcomes ON events (call) WHERE type = 'outcome';
+    CREATE TABLE blobs (hash TEXT PRIMARY KEY, data BLOB);
+    CREATE TABLE blob_uses (run TEXT NOT NULL, hash TEXT NOT NULL, PRIMARY KEY (run, hash)) WITHOUT ROWID;
+    CREATE TABLE approvals (
+        id TEXT PRIMARY KEY,
+        run TEXT,
+        tool TEXT NOT NULL,
+        backend TEXT NOT NULL,
+        arguments TEXT NOT NULL,
+        warning TEXT NOT NULL,
+        asked REAL NOT NULL,
+        expires REAL NOT NULL,
+        answer TEXT,
+        reason TEXT,
+        answered_by TEXT
+    )
+    """,
+)
+
+
+def version(connection: sqlite3.Connection) -> int:
+    found: int = connection.execute("PRAGMA user_version").fetchone()[0]
+    if found > len(MIGRATIONS):
+        raise StoreError(f"The store has format {found}, from a newer jupyter-maestro. Upgrade the package.")
+    return found
+
+
+def migrate(connection: sqlite3.Connection) -> None:
+    """Bring the database up to date, inside the caller's transaction."""
+    for script in MIGRATIONS[version(connection) :]:
+        for statement in script.split(";"):
+            connection.execute(statement)
+    connection.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")

@@ -1,0 +1,33 @@
+"""A run as data: the one model that sits between the record and every export."""
+
+from dataclasses import dataclass, field
+
+from ..jsontext import Json
+from .events import Artifact, Message
+
+
+@dataclass
+class Trajectory:
+    run_id: str
+    agent: str
+    model: str
+    backend: str | None
+    replay: bool
+    row: int | None
+    rollout: int | None
+    status: str
+    success: bool
+    reward: float | None
+    cost: float | None
+    turns: int
+    input_tokens: int
+    output_tokens: int
+    seconds: float | None
+    reason: str = ""
+    output: str = ""
+    scores: dict[str, float] = field(default_factory=dict)
+    input: Json = field(default_factory=dict, repr=False)
+    tools: list[Json] = field(default_factory=list, repr=False)
+    messages: list[Message] = field(default_factory=list, repr=False)
+    artifacts: list[Artifact] = field(default_factory=list, repr=False)
+    events: list[Json] = field(default_factory=list, repr=False)
