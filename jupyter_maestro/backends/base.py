@@ -1,0 +1,64 @@
+"""The seam that every backend implements."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from ..jsontext import Json
+
+# Where a sandbox with mounts of its own has the workspace and the home folder.
+WORKSPACE, HOME = "/workspace", "/scratch"
+HOME_ENVIRONMENT = {"HOME": HOME, "TMPDIR": HOME}
+# Places that commands can mark and a reset does not empty. If one differs, the sandbox is destroyed.
+WATCHED = ["/dev", "/dev/mqueue", "/proc/sysvipc/shm", "/proc/sysvipc/msg", "/proc/sysvipc/sem"]
+
+
+@dataclass(frozen=True)
+class Spec:
+    """What one sandbox may touch."""
+
+    folder: Path
+    write_paths: tuple[str, ...]
+    read_paths: tuple[str, ...]
+    private: tuple[str, ...]  # never exposed, even inside something that is
+    project: Path
+    home: Path | None = None  # given for a row, whose folders are scratch and whose sandbox is its own
+
+
+@dataclass(frozen=True)
+class Confinement:
+    """What a backend really enforces."""
+
+    name: str
+    enforces: tuple[str, ...]
+    gaps: tuple[str, ...] = ()
+    confined: bool = True
+    refusal: str | None = None  # why commands cannot run here
+
+
+class Stream(Protocol):
+    async def read(self) -> bytes:
+        """The next bytes, or none at the end."""
+
+    def write(self, data: bytes) -> None: ...
+
+    async def close(self) -> str:
+        """End the stream, wait for the guest to go, and give what it wrote to stderr."""
+
+
+@dataclass(frozen=True)
+class Launch:
+    stream: Stream
+    settings: Json  # for the guest
+    reusable: bool
+
+
+class Backend(Protocol):
+    name: str
+
+    async def confinement(self) -> Confinement: ...
+
+    async def launch(self, spec: Spec) -> Launch:
+        """Start `bundle.python_arguments()` in a sandbox."""
+
+    async def close(self) -> None: ...

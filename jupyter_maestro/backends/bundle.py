@@ -1,0 +1,47 @@
+"""Pack the guest, to be sent over stdin to a Python that has nothing installed."""
+
+import functools
+import marshal
+import sys
+from importlib.resources import files
+
+from .. import guest
+from ..jsontext import Json
+
+_BOOTSTRAP = """\
+import marshal, os, sys
+def read(size):
+    data = b""
+    while len(data) < size:
+        data += os.read(0, size - len(data)) or sys.exit()
+    return data
+sys.version_info >= (3, 8) or sys.exit("python3 is older than 3.8")
+tag, modules, settings = marshal.loads(read(int(read(10))))
+sys.modules["guest"] = type(sys)("guest")
+for name, source, code in modules:
+    module = sys.modules["guest." + name] = type(sys)("guest." + name)
+    module.__package__ = "guest"
+    same = tag == sys.implementation.cache_tag
+    exec(marshal.loads(code) if same else compile(source, name, "exec"), vars(module))
+module.main(settings)
+"""
+
+
+def source(module: str) -> str:
+    return files(guest).joinpath(f"{module}.py").read_text(encoding="utf-8")
+
+
+def python_arguments(program: str = _BOOTSTRAP) -> list[str]:
+    return ["-I", "-S", "-B", "-X", "utf8", "-c", program]
+
+
+@functools.cache
+def _modules() -> list[tuple[str, str, bytes]]:
+    texts = [(name, source(name)) for name in guest.MODULES]
+    return [(name, text, marshal.dumps(compile(text, name, "exec"))) for name, text in texts]
+
+
+def payload(settings: Json) -> bytes:
+    """Compiled code goes along with the source: compiling is a third of the guest's start."""
+    data = marshal.dumps((sys.implementation.cache_tag, _modules(), settings), 2)
+    return b"%010d%b" % (len(data), data)

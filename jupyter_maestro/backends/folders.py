@@ -1,0 +1,69 @@
+"""The host's folders that sandboxes write in."""
+
+import contextlib
+import os
+import tempfile
+from pathlib import Path
+
+from ..disk import try_lock
+from ..errors import BackendError
+from ..guest.removal import remove
+from .base import Spec
+
+_PREFIX = "maestro-scratch-"
+
+
+def writable_folders(spec: Spec) -> dict[str, Path]:
+    """Make the workspace and its `write_paths`, and give the latter."""
+    folders = {name: spec.folder / name for name in spec.write_paths}
+    for name, folder in {".": spec.folder, **folders}.items():
+        if Path(os.path.realpath(folder)) != folder:  # a command may have planted it
+            raise BackendError(f"{name!r}, in write_paths, goes through a link. Name the folder itself.")
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise BackendError(f"{folder} must be a folder that can be written: {error.strerror}.") from None
+    return folders
+
+
+def identity(spec: Spec) -> list[int]:
+    """Differs once a mounted folder has been removed or made again, which leaves the mount behind."""
+    try:
+        return [os.stat(f"{spec.folder}/{name}").st_ino for name in sorted({".", *spec.write_paths})]
+    except OSError:
+        return []
+
+
+class ScratchFolder:
+    """A temporary folder that is locked while its maker lives, so that another can clear up after a crash."""
+
+    def __init__(self) -> None:
+        try:
+            self.path = Path(tempfile.mkdtemp(prefix=_PREFIX)).resolve()
+            self._lock = os.open(self.path, os.O_RDONLY)
+            try_lock(self._lock)
+            (self.path / "locked").touch()
+        except OSError as error:
+            raise BackendError(f"No scratch folder could be made: {error}. Set TMPDIR to another place.") from None
+
+    def folder(self, name: str) -> Path:
+        (self.path / name).mkdir()
+        return self.path / name
+
+    def remove(self) -> None:
+        with contextlib.suppress(OSError):  # the next sweep tries again
+            remove(str(self.path))
+        os.close(self._lock)
+
+
+def sweep_scratch() -> int:
+    """Remove the scratch folders of processes that have died."""
+    removed = 0
+    for marker in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*/locked"):
+        with contextlib.suppress(OSError), contextlib.ExitStack() as stack:
+            lock = os.open(marker.parent, os.O_RDONLY | os.O_NOFOLLOW)
+            stack.callback(os.close, lock)
+            if os.fstat(lock).st_uid == os.getuid() and try_lock(lock):
+                remove(str(marker.parent))
+                removed += 1
+    return removed

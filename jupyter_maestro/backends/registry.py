@@ -1,0 +1,70 @@
+"""The project's backends by name, and which of them is the default."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import Callable
+
+from ..config.load import Config, pick
+from ..config.schema import BackendConfig, DockerConfig
+from ..errors import BackendError
+from .base import Backend, Confinement
+from .local import LocalBackend
+
+
+def _engine_answers() -> bool:
+    from .docker_engine import Engine
+
+    with contextlib.suppress(BackendError):
+        Engine()
+        return True
+    return False
+
+
+def sweep_containers() -> int:
+    from .docker_engine import Engine
+
+    with contextlib.suppress(BackendError), contextlib.closing(Engine()) as engine:
+        return engine.sweep(time.time() - 10)
+    return 0
+
+
+class Backends:
+    def __init__(self, on_pull: Callable[[str, int | None, int | None], None]) -> None:
+        self._on_pull = on_pull
+        self._made: list[tuple[BackendConfig, Backend]] = []
+        self._confinements: dict[Backend, Confinement] = {}
+        self._has_engine: bool | None = None
+
+    async def default(self, config: Config) -> str:
+        if config.default_backend:
+            return config.default_backend
+        if self._has_engine is None:
+            self._has_engine = await asyncio.to_thread(_engine_answers)
+        kind = "docker" if self._has_engine else "local"
+        candidates = (*config.project.backends.items(), *config.backends.items())
+        # Nobody asked for an unconfined backend by name, so it is never the choice.
+        return next((n for n, b in candidates if b.type == kind and getattr(b, "confine", True)), kind)
+
+    def get(self, config: Config, name: str) -> Backend:
+        settings = pick("backend", name, config.backends)
+        for known, backend in self._made:
+            if backend.name == name and (known is settings or known == settings):
+                return backend
+        if isinstance(settings, DockerConfig):
+            from .docker import DockerBackend
+
+            backend = DockerBackend(name, settings, self._on_pull)
+        else:
+            backend = LocalBackend(name, settings)
+        self._made.append((settings, backend))
+        return backend
+
+    async def confinement(self, config: Config, name: str) -> Confinement:
+        if (backend := self.get(config, name)) not in self._confinements:
+            self._confinements[backend] = await backend.confinement()
+        return self._confinements[backend]
+
+    async def close(self) -> None:
+        await asyncio.gather(*(backend.close() for _, backend in self._made))
+        self._made.clear()

@@ -1,0 +1,89 @@
+"""The shapes that the guest's replies must have."""
+
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+
+
+def _relative(path: str) -> str:
+    if "\0" in path or {"", ".", ".."}.intersection(path.split("/")):
+        raise ValueError("not a plain relative path")
+    return path
+
+
+Size = Annotated[int, Field(ge=0)]
+
+
+class Shape(BaseModel):
+    model_config = ConfigDict(strict=True, frozen=True, defer_build=True, str_max_length=100_000)
+
+
+class Hello(Shape):
+    account: str = Field(max_length=200)
+
+
+class Failure(Shape):
+    error: str
+    refused: bool
+
+
+class Captured(Shape):
+    head: Size
+    tail: Size
+    total: Size
+
+
+class Ran(Shape):
+    exit_code: int = Field(ge=0, le=255)
+    stopped: Literal["", "timeout", "silence"]
+    streams: list[Captured] = Field(min_length=2, max_length=2)
+
+
+class Read(Shape):
+    truncated: bool
+
+
+class Edited(Shape):
+    replaced: Size
+
+
+class Entry(Shape):
+    path: str
+    type: Literal["file", "folder", "link"]
+    size: Size
+
+
+class Tree(Shape):
+    entries: list[Entry]
+    truncated: bool
+
+
+class Match(Shape):
+    path: str
+    line: Size
+    text: str
+    before: bool
+    after: bool
+
+
+class Found(Shape):
+    matches: list[Match]
+    truncated: bool
+
+
+class Marked(Shape):
+    signatures: dict[str, str]
+
+
+class Changed(Shape):
+    path: Annotated[str, AfterValidator(_relative)]
+    size: Size
+    executable: bool
+    inline: bool
+
+
+class Collected(Shape):
+    files: list[Changed]
+    deleted: list[str]
+    left_out: list[dict[str, str]] = Field(max_length=200)
+    left_out_count: Size

@@ -1,0 +1,1 @@
+"""What may run, who says so, and what must stay secret."""

@@ -1,0 +1,215 @@
+"""Read a shell command into the simple commands that it would run."""
+
+import codecs
+import contextlib
+import functools
+import posixpath
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import tree_sitter_bash
+from tree_sitter import Language, Node, Parser
+
+from .wrappers import SHELLS, inner_commands, inner_script, reads_program_from_stdin
+
+MAX_NESTING = 8
+_BASH = Language(tree_sitter_bash.language())
+_HARMLESS_TARGETS = ("/dev/null", "/dev/stdout", "/dev/stderr")
+_SUBSTITUTIONS = ("command_substitution", "process_substitution")
+_STATEMENTS = ("declaration_command", "unset_command", "function_definition", "test_command", "for_statement")
+
+
+@dataclass
+class Command:
+    words: list[str]
+    # How its input is made: by earlier stages of a pipeline, and by substitutions among its words.
+    piped_from: "Feed | None" = None
+    substituted: list["Command"] = field(default_factory=list)
+    read_from: list["Command"] = field(default_factory=list)
+
+    @property
+    def name(self) -> str:
+        return posixpath.basename(self.words[0])
+
+
+@dataclass
+class Feed:
+    """One stage of a pipeline."""
+
+    commands: list[Command]
+    earlier: "Feed | None"
+
+
+@dataclass
+class Script:
+    # Each step as it is written. An allow rule must cover them all.
+    steps: list[str] = field(default_factory=list)
+    # Each command, and also what it runs in turn. Deny rules look at these.
+    commands: list[Command] = field(default_factory=list)
+    reads: list[str] = field(default_factory=list)
+    writes: list[str] = field(default_factory=list)
+    doubt: str = ""
+
+
+def syntax_tree(text: str) -> Node:
+    return Parser(_BASH).parse(text.encode(errors="replace")).root_node
+
+
+def _text(node: Node) -> str:
+    return (node.text or b"").decode(errors="replace")
+
+
+def _word(node: Node) -> str:
+    """The word without its quotes. Expansions stay as they are written."""
+    text = _text(node)
+    match node.type:
+        case "word":
+            return re.sub(r"\\(.)", r"\1", text, flags=re.DOTALL)
+        case "raw_string":
+            return text[1:-1]
+        case "string":
+            return re.sub(r'\\([$`"\\])', r"\1", text[1:-1].replace("\\\n", ""))
+        case "ansi_c_string":
+            with contextlib.suppress(ValueError):
+                return codecs.decode(re.sub(r"\\([^0-7xuUabfnrtv\\'])", r"\1", text[2:-1]), "unicode_escape")
+        case "concatenation" | "command_name":
+            return "".join(map(_word, node.children))
+    return text
+
+
+def _redirects(command: Node) -> Iterator[Node]:
+    yield from (child for child in command.children if child.type.endswith("_redirect"))
+    parent = command.parent
+    if parent and parent.type in ("pipeline", "list") and parent.children[-1] == command:
+        parent = parent.parent  # the parser hangs the last command's redirects on the whole
+    if parent and parent.type == "redirected_statement":
+        yield from parent.children_by_field_name("redirect")
+
+
+class _Reader:
+    def __init__(self) -> None:
+        self.script = Script()
+
+    def read(self, text: str, depth: int, feed: Feed | None = None) -> None:
+        if depth > MAX_NESTING:
+            self.script.doubt = "it nests shells too deeply to check"
+            return
+        root = syntax_tree(text)
+        if root.has_error:
+            self.script.doubt = "it could not be read as a shell command"
+            self._guess(text, depth)
+        self._visit(root, depth, feed)
+
+    def _guess(self, text: str, depth: int) -> None:
+        """The parser rejects some valid bash, so look for commands after each separator as well."""
+        for part in re.split(r"[;&|\n]+", re.sub(r"""'[^']*'|"[^"]*\"""", "''", text)):
+            if words := part.split():
+                self._add(Command(words), MAX_NESTING, [])
+
+    def _visit(self, node: Node, depth: int, feed: Feed | None) -> None:
+        if node.type == "pipeline":
+            for stage in node.named_children:
+                first = len(self.script.commands)
+                self._visit(stage, depth, feed)
+                feed = Feed(self.script.commands[first:], feed)
+        elif node.type == "command":
+            self._command(node, depth, feed)
+        elif node.type == "list":
+            stages: list[Node] = []  # `a && b && ...` nests to the left, as deep as it is long
+            while node.type == "list":
+                node, *rest = node.named_children
+                stages += reversed(rest)
+            for stage in (node, *reversed(stages)):
+                self._visit(stage, depth, feed)
+        else:
+            if node.type == "file_redirect":
+                self._redirect(node, depth)
+            elif depth == 0 and (node.type in _STATEMENTS or node.type == "variable_assignment"):
+                self.script.steps.append(_text(node))
+            elif node.type == "heredoc_body" and "`" in _text(node) and _expands(node):
+                for inner in re.findall(r"(?<!\\)`([^`]*)`", _text(node)):  # the parser misses these
+                    self.read(inner, depth, feed)
+            for child in node.named_children:
+                self._visit(child, depth, feed)
+
+    def _redirect(self, node: Node, depth: int) -> None:
+        operator = next(child.type for child in node.children if not child.is_named)
+        target = next(map(_word, node.children_by_field_name("destination")), "-")
+        if "&" in operator[1:] and (target.isdigit() or target == "-"):
+            return
+        (self.script.writes if ">" in operator else self.script.reads).append(target)
+        if ">" in operator and target not in _HARMLESS_TARGETS and depth == 0:
+            self.script.steps.append(f"> {target}")
+
+    def _command(self, node: Node, depth: int, feed: Feed | None) -> None:
+        commands, redirects = self.script.commands, list(_redirects(node))
+        parts = [*node.children_by_field_name("name"), *node.children_by_field_name("argument")]
+        for redirect in redirects:  # words after a redirect's target are still the command's
+            parts += redirect.children_by_field_name("destination")[1:]
+            parts += redirect.children_by_field_name("argument")
+        first = len(commands)
+        for child in node.named_children:
+            self._visit(child, depth, feed)
+        command = Command(list(map(_word, parts)) or [""], feed, commands[first:])
+        if depth == 0:
+            self.script.steps.append(" ".join(command.words))
+        self._add(command, depth, redirects)
+
+    def _add(self, command: Command, depth: int, redirects: list[Node]) -> None:
+        pending = [command.words]
+        for words in pending:  # the list grows with each wrapper
+            inner = Command(words, command.piped_from, command.substituted)
+            self.script.commands.append(inner)
+            if re.search(r"[$`*?]|\{.*,.*\}|\[.+\]", inner.name) or re.search(r"\$\(|`", words[0]):
+                self.script.doubt = f"the program {words[0][:40]!r} is only known when the command runs"
+            if len(pending) > 4 * MAX_NESTING:
+                self.script.doubt = "it has too many wrappers to check"
+                return
+            pending += inner_commands(inner.name, words[1:])
+            if (text := inner_script(inner.name, words[1:])) is not None:
+                self.read(text, depth + 1, inner.piped_from)
+            elif reads_program_from_stdin(inner.name, words[1:]):
+                self._stdin(inner, depth, redirects)
+
+    def _stdin(self, command: Command, depth: int, redirects: list[Node]) -> None:
+        texts = []
+        for redirect in redirects:
+            for child in redirect.named_children:
+                if child.type == "heredoc_body" or redirect.type == "herestring_redirect":
+                    texts.append(_word(child))
+                if child.type in (*_SUBSTITUTIONS, "string"):
+                    source = _Reader()
+                    source._visit(child, depth + 1, None)
+                    command.read_from += source.script.commands
+        if command.name in SHELLS:
+            if command.piped_from or command.read_from or not texts:
+                self.script.doubt = f"{command.name} would run commands that cannot be seen beforehand"
+            for earlier in command.piped_from.commands if command.piped_from else ():
+                if earlier.name in ("echo", "printf"):
+                    texts.append(" ".join(w for w in earlier.words[1:] if w[:1] != "-").replace("\\n", "\n"))
+            for text in texts:
+                self.read(text, depth + 1)
+
+
+def _expands(body: Node) -> bool:
+    siblings = body.parent.children if body.parent else []
+    return not any(re.search(r"['\"\\]", _text(node)) for node in siblings if node.type == "heredoc_start")
+
+
+def _read(text: str) -> Script:
+    reader = _Reader()
+    try:
+        reader.read(text, 0)
+        if "\\\n" in text:  # bash joins a word that is split over two lines, and the parser does not
+            reader.read(text.replace("\\\n", ""), 1)
+    except RecursionError:
+        reader.script.doubt = "it is nested too deeply to check"
+    return reader.script
+
+
+_read_cached = functools.lru_cache(1024)(_read)
+
+
+def read_script(text: str) -> Script:
+    return _read_cached(text) if len(text) < 1000 else _read(text)

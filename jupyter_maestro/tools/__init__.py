@@ -1,0 +1,1 @@
+"""The tools, and the gate that every call to one passes."""

@@ -1,0 +1,71 @@
+"""The tool that runs a shell command."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from ..backends import replies
+from ..backends.connection import GuestLost
+from ..config.schema import LONGEST_COMMAND_SECONDS
+from ..jsontext import Json
+from ..policy.secrets import Redactor
+from .base import Absent, CommandText, Context, Tool, WorkspacePath
+
+SILENT_SECONDS = 15 * 60
+
+
+def _excerpt(head: bytes, tail: bytes, total: int, redactor: Redactor) -> str:
+    if len(head) + len(tail) >= total:
+        return (head + tail).decode(errors="replace")
+    head, tail = redactor.trim(head, False, True), redactor.trim(tail, True, False)
+    gap = f"\n[... {total - len(head) - len(tail):,} bytes cut ...]\n"
+    return head.decode(errors="replace") + gap + tail.decode(errors="replace")
+
+
+class Run(Tool):
+    """Run a bash command in the workspace. Each command has a new shell, no input and no network."""
+
+    name = "workspace.run"
+    kind = "shell"
+    paths = ("cwd",)
+
+    command: CommandText
+    cwd: WorkspacePath = Field(".", description="The folder to run it in")
+    timeout: Annotated[float, Field(gt=0)] | Absent = Field(None, description="Seconds before it is stopped")
+
+    async def perform(self, context: Context) -> Json:
+        timeout = min(self.timeout or LONGEST_COMMAND_SECONDS, LONGEST_COMMAND_SECONDS)
+        limits = {"size": context.output_size, "timeout": timeout, "silence": SILENT_SECONDS}
+        context.sent = len(self.command)
+        try:
+            reply, body = await context.sandbox.ask(
+                replies.Ran, {"op": "run", "command": self.command, "cwd": self.cwd, **limits}
+            )
+        except GuestLost as error:
+            # A row whose engine or machine failed is an error, not a wrong answer.
+            if not await context.sandbox.was_killed_from_inside() and context.sandbox.spec.home:
+                raise
+            note = f"{error} during the command, which was not run again. The files are as it left them"
+            return _result(137, "", "", False, False) | {"note": note, "lost": True}
+        texts = []
+        for stream in reply.streams:
+            head, tail = body[: stream.head], body[stream.head : stream.head + stream.tail]
+            texts.append(_excerpt(head, tail, stream.total, context.redactor))
+            body = body[stream.head + stream.tail :]
+            context.received += stream.total
+        truncated = any(stream.total > stream.head + stream.tail for stream in reply.streams)
+        result = _result(reply.exit_code, texts[0], texts[1], bool(reply.stopped), truncated)
+        if reply.stopped == "timeout":
+            result["note"] = f"stopped after {timeout:g} seconds"
+        elif reply.stopped:
+            result["note"] = f"stopped as stuck, after {SILENT_SECONDS:g} seconds with no output"
+        return result
+
+    def show(self, result: Json) -> str:
+        parts = [result["stdout"], result["stderr"] and f"[stderr]\n{result['stderr']}"]
+        parts += [result.get("note") and f"[{result['note']}]", f"[exit code {result['exit_code']}]"]
+        return "\n".join(part.removesuffix("\n") for part in parts if part)
+
+
+def _result(exit_code: int, stdout: str, stderr: str, timed_out: bool, truncated: bool) -> Json:
+    return {"exit_code": exit_code, "stdout": stdout, "stderr": stderr, "timed_out": timed_out, "truncated": truncated}

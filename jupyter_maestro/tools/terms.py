@@ -1,0 +1,57 @@
+"""What one reading of the config allows: its policy, and each backend's sandbox."""
+
+import posixpath
+from fnmatch import fnmatchcase
+
+from ..backends.base import WORKSPACE, Spec
+from ..backends.exposure import private_paths
+from ..backends.places import workspace_folder
+from ..config.load import Config, pick
+from ..errors import ConfigError, suggestion
+from ..guest.paths import within
+from ..policy import trust
+from ..policy.rules import Decision, Policy
+from .base import Tool
+from .catalog import TOOLS
+from .command import Run
+
+
+class Terms:
+    def __init__(self, config: Config) -> None:
+        self.config, self.policy = config, Policy(config)
+        self._specs: dict[str, Spec] = {}
+        for name in config.tools:
+            pick("tool", name, TOOLS, "tools: ")
+        for rule in (*config.project.policy.rules, *config.profile.policy.rules):
+            # A misspelt deny rule would otherwise protect nothing, and say nothing.
+            if not any(fnmatchcase(name, rule.tool) for name in TOOLS):
+                raise ConfigError(f"policy.rules: no tool matches {rule.tool!r}. {suggestion(rule.tool, TOOLS)}")
+            if rule.command and not fnmatchcase(Run.name, rule.tool):
+                raise ConfigError(f"policy.rules: {rule.tool!r} takes no command. Only {Run.name} does.")
+
+    def spec(self, backend: str) -> Spec:
+        if backend not in self._specs:
+            config, policy = self.config, self.policy
+            pick("backend", backend, config.backends)
+            private = private_paths(config)
+            folder = workspace_folder(config, backend, private)
+            trust.require(config, trust.backend_claims(config, backend))
+            self._specs[backend] = Spec(folder, policy.write_paths, policy.read_paths, private, config.folder)
+        return self._specs[backend]
+
+    def judge(self, call: Tool, folder: str) -> tuple[Tool, Decision]:
+        """The call with its paths made relative to the workspace, and the decision on it.
+
+        Only what the text of a path shows is refused here. The guest follows the links.
+        """
+        for field in call.paths:
+            given: str = getattr(call, field)
+            path = next((given[len(top) :].lstrip("/") for top in (folder, WORKSPACE) if within(given, top)), given)
+            if path != given:
+                call = call.model_copy(update={field: path or "."})
+            if (clean := posixpath.normpath(path)).split("/")[0] in ("", "..", "~"):
+                return call, Decision("deny", f"{given!r} is outside the workspace")
+            writable = self.policy.write_paths
+            if call.kind == "write" and writable and not any(p == "." or within(clean, p) for p in writable):
+                return call, Decision("deny", f"{given!r} is outside write_paths {list(writable)}")
+        return call, self.policy.decide(call.name, call.kind, call.command if isinstance(call, Run) else None)
