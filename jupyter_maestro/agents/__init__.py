@@ -1,0 +1,1 @@
+"""Agents: their templates, their loop, their scorers, and one whole run."""

@@ -1,0 +1,144 @@
+"""One run from start to end: give the files, let the agent work, keep what it made, and score it."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, replace
+
+from ..backends.places import Cell, Place
+from ..backends.sandbox import Sandbox
+from ..errors import BackendError, MaestroError, Paused, PolicyError, StoreError, ToolError
+from ..jsontext import Json
+from ..models.base import Conversation
+from ..models.budget import Budget
+from ..policy.approvals import Answer, Request
+from ..store.events import Message, RunEnded
+from ..store.journal import RunJournal
+from ..tools.command import Run
+from ..tools.gate import PERSON_OUTPUT_SIZE, Caller
+from ..tools.terms import Terms
+from .agent import ReadyAgent, Task
+from .loop import Loop
+from .run_files import RunFiles
+from .runtime import Runtime
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    """All that a run needs from whoever starts it."""
+
+    journal: RunJournal
+    place: Place
+    terms: Callable[[], Terms]
+    ask: Callable[[Request], Awaitable[Answer]] | None
+    budget: Budget | None = None
+    on_text: Callable[[str], None] | None = None
+    on_message: Callable[[Message], None] | None = None
+
+
+class AgentRun:
+    def __init__(self, runtime: Runtime, agent: ReadyAgent, source: Json, inputs: Json, around: Surroundings) -> None:
+        self._runtime, self._agent, self._around = runtime, agent, around
+        self._journal = journal = around.journal
+        redactor = runtime.redactor()
+        self._source, self._task = source, agent.task(redactor.scrub(inputs))
+        self._files = RunFiles(journal, redactor)
+        conversation = Conversation([], agent.schemas, agent.params, redactor.scrub(source), on_text=around.on_text)
+        if journal.slot:
+            conversation.row, conversation.rollout = journal.slot.row, journal.slot.rollout
+        self._loop = Loop(runtime, agent, conversation, journal, around.on_message)
+        self._caller = Caller(
+            actor="agent",
+            journal=journal,
+            place=around.place,
+            terms=around.terms,
+            backend=agent.backend,
+            grants=set(agent.grants),
+            ask=self._ask if around.ask else None,
+            output_size=agent.config.max_output_chars,
+        )
+        self.failure: MaestroError | None = None
+
+    @property
+    def output(self) -> str:
+        return self._loop.output
+
+    async def _ask(self, request: Request) -> Answer:
+        assert self._around.ask
+        with self._loop.waiting():
+            return await self._around.ask(request)
+
+    async def perform(self) -> RunEnded:
+        """Run, and commit the result. An interrupted run is recorded as that, and has no result."""
+        agent, journal = self._agent, self._journal
+        journal.start(
+            {
+                "type": "run_started",
+                "agent": agent.name,
+                "model": agent.model.name,
+                "backend": agent.backend,
+                "replay": agent.replay,
+                "input": self._source,
+                "params": agent.params,
+                "tools": journal.attach(agent.schemas_text),
+                "grants": agent.grants,
+            }
+        )
+        end = RunEnded(type="run_ended", status="error", reason="", output="", reward=None, success=False)
+        try:
+            limit, reward = await self._work(self._task)
+            end["status"], end["reason"], end["reward"] = ("limit" if limit else "completed", limit or "", reward)
+            end["success"] = not limit and (reward is None or reward >= agent.config.pass_at - 1e-9)
+        except (asyncio.CancelledError, Paused, StoreError) as error:
+            end["status"], end["reason"] = "interrupted", str(error) or "it was stopped"
+            raise
+        except MaestroError as error:
+            self.failure, end["reason"] = error, self._runtime.scrub(str(error))
+        except BaseException as error:
+            end["status"], end["reason"] = "interrupted", repr(error)
+            raise
+        finally:
+            end["output"] = self.output
+            await journal.finish(end)
+        return end
+
+    async def _sandbox(self, backend: str | None) -> Sandbox:
+        """In a row, the run's own files are not held to the agent's write_paths. In a workspace they are."""
+        assert backend
+        place = self._around.place
+        return await self._runtime.gate.sandbox(self._around.terms(), place, backend, isinstance(place, Cell))
+
+    async def _work(self, task: Task) -> tuple[str | None, float | None]:
+        place, config = self._around.place, self._agent.config
+        if task.files:
+            await self._files.give(await self._sandbox(self._agent.backend), task.files)
+        if task.system:
+            self._loop.say({"role": "system", "content": task.system})
+        self._loop.say({"role": "user", "content": task.prompt})
+        limit = await self._loop.run(self._caller, self._around.budget)
+        await place.kill_processes()
+        if isinstance(place, Cell) and place.used:
+            await self._files.collect(await self._sandbox(self._agent.backend), config.max_artifact_bytes)
+        total = 0.0
+        for name, check in task.checks.items():
+            passed, detail = await check(self)
+            weight = config.scorers[name].weight
+            self._journal.note(
+                {"type": "score", "scorer": name, "score": float(passed), "weight": weight, "detail": detail}
+            )
+            total += weight * passed
+        return limit, total / sum(scorer.weight for scorer in config.scorers.values()) if task.checks else None
+
+    async def run_with_files(self, files: dict[str, str], command: str, timeout: float) -> Json:
+        gate, place = self._runtime.gate, self._around.place
+        backend = await gate.backend_for(self._around.terms().config, Run.name, self._agent.backend)
+        scorer = replace(self._caller, actor="scorer", output_size=PERSON_OUTPUT_SIZE)
+        try:
+            async with self._files.lent(await self._sandbox(backend), files):
+                result = await gate.call(scorer, Run(command=command, timeout=timeout))
+        except (ToolError, PolicyError) as error:
+            # In a row only the agent can have put something in the way, unless the disk is full.
+            if not isinstance(place, Cell) or "No space left" in str(error):
+                raise BackendError(f"The scorer could not run. {error}") from None
+            return {"exit_code": 1, "stdout": "", "stderr": "", "note": f"the scorer was obstructed: {error}"}
+        await place.kill_processes()
+        return result

@@ -1,0 +1,99 @@
+"""The files that a run is given, and those that it leaves behind."""
+
+import contextlib
+from collections.abc import AsyncIterator
+
+from ..backends import replies
+from ..backends.sandbox import Sandbox
+from ..errors import PolicyError, ToolError
+from ..policy.secrets import Redactor
+from ..store.events import Artifact, Artifacts
+from ..store.journal import Journal
+
+MAX_ARTIFACT_FILES = 1000
+MAX_REPLACED_BYTES = 100 << 20
+
+
+class RunFiles:
+    def __init__(self, journal: Journal, redactor: Redactor) -> None:
+        self._journal, self._redactor = journal, redactor
+        self._signatures: dict[str, str] = {}
+
+    def _keep(self, path: str, data: bytes, executable: bool = False) -> Artifact:
+        data = self._redactor.mask(data)
+        return {"path": path, "size": len(data), "executable": executable, "hash": self._journal.attach(data)}
+
+    async def _stage(self, sandbox: Sandbox, files: dict[str, str]) -> dict[str, bytes]:
+        """Write the files. In a person's workspace, what they replace goes on the record first, and is returned."""
+        backend, before = sandbox.backend.name, {}
+        if not sandbox.spec.home:
+            for path in files:
+                try:
+                    before[path] = await sandbox.read(path, MAX_REPLACED_BYTES)
+                except ToolError as error:
+                    if "No such file" not in str(error):
+                        raise
+        if before:
+            kept = [self._keep(path, data) for path, data in before.items()]
+            self._journal.note(
+                Artifacts(type="replaced", backend=backend, files=kept, deleted=[], left_out=[], left_out_count=0)
+            )
+        self._journal.note({"type": "staged", "backend": backend, "paths": list(files)})
+        if not sandbox.spec.home:
+            await self._journal.commit()
+        for path, text in files.items():
+            # In a row, a link that the agent put in a test's place is replaced, not followed.
+            await sandbox.write(path, text.encode(errors="replace"), follow=not sandbox.spec.home)
+        return before
+
+    async def give(self, sandbox: Sandbox, files: dict[str, str]) -> None:
+        await self._stage(sandbox, files)
+        if sandbox.spec.home:
+            self._signatures = (await sandbox.ask(replies.Marked, {"op": "mark", "paths": list(files)}))[0].signatures
+
+    @contextlib.asynccontextmanager
+    async def lent(self, sandbox: Sandbox, files: dict[str, str]) -> AsyncIterator[None]:
+        """A scorer's files. In a workspace that lasts, they are taken back so that no later agent sees them."""
+        before = await self._stage(sandbox, files) if files else {}
+        try:
+            yield
+        finally:
+            for path in files if not sandbox.spec.home else ():
+                with contextlib.suppress(ToolError, PolicyError):
+                    if path in before:
+                        await sandbox.write(path, before[path])
+                    else:
+                        await sandbox.ask(replies.Shape, {"op": "delete", "path": path, "recursive": False})
+
+    async def collect(self, sandbox: Sandbox, room: int) -> None:
+        """Keep the row's changed files, up to `room` bytes."""
+        request = {"op": "collect", "signatures": self._signatures, "max_files": MAX_ARTIFACT_FILES, "max_bytes": room}
+        try:
+            reply, inline = await sandbox.ask(replies.Collected, request)
+        except ToolError:  # the agent made the workspace itself unreadable
+            whole = [{"path": ".", "reason": "unreadable"}]
+            reply, inline = replies.Collected(files=[], deleted=[], left_out=whole, left_out_count=1), b""
+        files, offset, missed = [], 0, []
+        for changed in reply.files[:MAX_ARTIFACT_FILES]:
+            try:
+                if changed.inline:
+                    data, offset = inline[offset : offset + changed.size], offset + changed.size
+                else:
+                    data = await sandbox.read(changed.path, room)
+            except (ToolError, PolicyError):
+                missed.append({"path": changed.path, "reason": "unreadable"})
+                continue
+            room -= len(data)
+            files.append(self._keep(changed.path, data, changed.executable))
+            if not changed.inline:  # so that one large file at most is in memory
+                await self._journal.commit()
+        self._journal.note(
+            {
+                "type": "artifacts",
+                "backend": sandbox.backend.name,
+                "files": files,
+                "deleted": reply.deleted,
+                "left_out": reply.left_out + missed,
+                "left_out_count": reply.left_out_count + len(missed),
+            }
+        )

@@ -1,0 +1,88 @@
+"""The parts of an open project, wired together."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+
+from ..backends.places import Workspaces
+from ..backends.registry import Backends
+from ..config.load import Config, LiveConfig, pick
+from ..config.schema import ReplayConfig
+from ..errors import ConfigError
+from ..models.client import Model
+from ..models.prices import free, pricing_for
+from ..policy import trust
+from ..policy.approvals import Approvals
+from ..policy.secrets import Redactor, Secrets
+from ..policy.vault import Vault
+from ..store.batches import Batches
+from ..store.database import Database
+from ..store.journal import Journal
+from ..store.records import Records
+from ..tools.gate import Gate
+from ..tools.terms import Terms
+
+T = TypeVar("T")
+
+
+class Runtime:
+    def __init__(self, folder: Path, on_pull: Callable[[str, int | None, int | None], None]) -> None:
+        self._config = LiveConfig(folder)
+        self._terms = Terms(self._config.get())
+        self._secrets = Secrets(Vault())
+        self._redactor = Redactor()
+        self._models: dict[tuple[str, str], Model] = {}
+        self.database = Database(self._terms.config.store)
+        self.records, self.batches = Records(self.database), Batches(self.database)
+        self.approvals = Approvals(self.database)
+        self.backends, self.workspaces = Backends(on_pull), Workspaces()
+        self.gate = Gate(self.backends, self.redactor)
+
+    def terms(self) -> Terms:
+        if (config := self._config.get()) is not self._terms.config:
+            self._terms = Terms(config)
+        return self._terms
+
+    def redactor(self, config: Config | None = None) -> Redactor:
+        """Knows the secrets as they are now."""
+        self._redactor = self._secrets.redactor(config or self._terms.config)
+        return self._redactor
+
+    def scrub(self, value: T) -> T:
+        """Remove the secrets that were known at the start of the current call or run."""
+        return self._redactor.scrub(value)
+
+    def journal(self) -> Journal:
+        self.redactor()
+        return Journal(self.database, self.scrub)
+
+    def model(self, config: Config, name: str) -> Model:
+        settings = pick("model", name, config.models)
+        trust.require(config, trust.model_claims(config, name))
+        if isinstance(settings, ReplayConfig):
+            return self._replay(config, name, settings)
+        key = settings.key_reference and self._secrets.resolve(settings.key_reference)
+        if key and not (key.isascii() and key.isprintable()):
+            raise ConfigError(f"{settings.key_reference} cannot be an API key: it holds a line break or the like.")
+        # Runs share one client, and with it its connections and rate limits.
+        if (identity := (name, f"{settings!r} {key}")) not in self._models:
+            from ..models.openai import OpenAIProvider
+
+            provider = OpenAIProvider(settings, key, self.scrub)
+            self._models[identity] = Model(name, provider, pricing_for(settings), settings)
+        return self._models[identity]
+
+    def _replay(self, config: Config, name: str, settings: ReplayConfig) -> Model:
+        from ..models import replay
+
+        if settings.batch is not None:
+            recordings = replay.from_batch(self.records, self.batches.get(settings.batch).id)
+        else:
+            recordings = replay.from_file(config.path(settings.file or ""))
+        return Model(name, replay.ReplayProvider(recordings), free, None)
+
+    async def close(self) -> None:
+        await self.workspaces.close()
+        await self.backends.close()
+        while self._models:
+            await self._models.popitem()[1].provider.close()

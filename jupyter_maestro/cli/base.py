@@ -1,0 +1,128 @@
+"""What all commands share: the project, `--json`, errors and exit statuses."""
+
+import functools
+import json
+import re
+import sys
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from ..errors import InputError, MaestroError
+from ..version import __version__
+
+if TYPE_CHECKING:
+    from ..project import Project
+
+_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def plain(text: str) -> str:
+    """Text from a model or a sandbox must not be able to drive the terminal, or hide part of itself."""
+    return _UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), text.replace("\r\n", "\n"))
+
+
+def tell(text: str, **style: Any) -> None:
+    click.echo(click.style(plain(text), **style), err=True)
+
+
+class Session:
+    """One invocation."""
+
+    def __init__(self) -> None:
+        self.start = Path()
+        self.as_json = False
+
+    @functools.cached_property
+    def project(self) -> "Project":
+        from ..project import Project
+
+        return click.get_current_context().with_resource(Project.open(self.start))
+
+    @property
+    def interactive(self) -> bool:
+        return sys.stdin.isatty() and sys.stderr.isatty()
+
+    def confirm(self, question: str) -> bool:
+        return self.interactive and click.confirm(plain(question), err=True)
+
+    def show(self, value: object, text: str | Iterable[str]) -> None:
+        if self.as_json:
+            click.echo(json.dumps(value, default=vars))
+        elif text := text if isinstance(text, str) else "\n".join(text):
+            click.echo(plain(text))
+
+
+def _remember(context: click.Context, parameter: click.Parameter, value: object) -> None:
+    if value:
+        setattr(context.ensure_object(Session), parameter.name or "", value)
+
+
+def _shared_options() -> list[click.Parameter]:
+    shared: dict[str, Any] = {"expose_value": False, "callback": _remember}
+    return [
+        click.Option(["-C", "start"], type=Path, metavar="DIR", help="The project's folder.", **shared),
+        click.Option(["--json", "as_json"], is_flag=True, help="Print one JSON value on stdout.", **shared),
+    ]
+
+
+class Command(click.Command):
+    """Passes the Session as the first argument."""
+
+    def __init__(self, *arguments: Any, **keywords: Any) -> None:
+        super().__init__(*arguments, **keywords)
+        self.params += _shared_options()
+
+    def invoke(self, context: click.Context) -> None:
+        assert self.callback
+        session = context.ensure_object(Session)
+        try:
+            status = context.invoke(self.callback, session, **context.params)
+        except BrokenPipeError:
+            raise
+        except (MaestroError, OSError) as error:
+            tell(f"Error: {error}", fg="red")
+            session.show({"error": str(error), "type": type(error).__name__}, "")
+            status = getattr(error, "exit_status", 1)
+        context.exit(status or 0)
+
+
+class Group(click.Group):
+    command_class = Command
+    group_class = type
+
+    def __init__(self, *arguments: Any, **keywords: Any) -> None:
+        super().__init__(*arguments, **keywords)
+        self.params += _shared_options()
+
+
+@click.group(cls=Group, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(__version__)
+def maestro() -> None:
+    """Run agents over datasets in hardened sandboxes, and export what they did as training data.
+
+    Start with `maestro demo`, then `maestro init`.
+    """
+
+
+def pairs(words: Iterable[str]) -> dict[str, str]:
+    found = {}
+    for word in words:
+        key, equals, value = word.partition("=")
+        if not key or not equals:
+            raise InputError(f"{word!r} is not of the form KEY=VALUE.")
+        if key in found:
+            raise InputError(f"{key!r} is given twice.")
+        found[key] = value
+    return found
+
+
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+key_values: Decorator = click.argument("words", nargs=-1, metavar="[KEY=VALUE]...")
+backend_option: Decorator = click.option("--backend", metavar="B", help="The backend, in place of the default.")
+model_option: Decorator = click.option("--model", metavar="M", help="The model, in place of the agent's.")
+allow_option: Decorator = click.option(
+    "--allow", multiple=True, metavar="TOOL", help="Grant a tool, or a pattern such as 'workspace.*'."
+)

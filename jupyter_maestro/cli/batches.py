@@ -1,0 +1,200 @@
+"""Run, watch, export and remove batches."""
+
+import functools
+import os
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from .asking import ask
+from .base import Session, allow_option, backend_option, maestro, model_option, pairs, tell
+
+if TYPE_CHECKING:
+    from ..datalab.export import Report
+    from ..store.batches import Progress
+
+_READY = "MAESTRO_READY_FD"
+
+
+@maestro.group()
+def batch() -> None:
+    """Run an agent over a dataset, and manage such batches."""
+
+
+def _describe(session: Session, progress: "Progress") -> str:
+    from ..progress import summary
+
+    lines = [summary(progress), *([f"It is {progress.state}: {progress.reason}"] if progress.reason else [])]
+    if progress.failed and (failure := session.project.batch(progress.name).first_failure()):
+        lines.append(f"The first failure, row {failure.row} (run {failure.run_id}): {failure.reason}")
+    if progress.state != "running" and (progress.remaining or progress.failed):
+        lines.append("The same `batch run` resumes it.")
+    return "\n".join(lines)
+
+
+def _show_status(session: Session, name: str) -> "Progress":
+    progress = session.project.batch(name).status()
+    session.show(progress, _describe(session, progress))
+    return progress
+
+
+@batch.command("run")
+@click.argument("dataset", type=Path)
+@click.option("--agent", required=True, metavar="A", help="The agent to run on each row.")
+@click.option("--name", required=True, metavar="N", help="The batch's name. Using it again resumes the batch.")
+@click.option("--map", multiple=True, metavar="INPUT=COLUMN", help="Fill an input from a column of another name.")
+@backend_option
+@model_option
+@click.option("--concurrency", type=int, metavar="C", help="Rows at once.  [default: 8]")
+@click.option("--rollouts", type=int, metavar="K", help="Runs for each row.  [default: 1]")
+@click.option("--limit", type=int, metavar="N", help="Only the first N rows.")
+@click.option("--max-cost", type=float, metavar="USD", help="Pause when the batch has spent this much in all.")
+@allow_option
+@click.option("--ask", is_flag=True, help="Send calls that need approval to the approval queue.")
+@click.option("--isolation", type=click.Choice(["reset", "fresh"]), help="Reset sandboxes, or make one for each row.")
+@click.option("--out", type=Path, metavar="DIR", help="Also write the raw trajectories and the artifacts here.")
+@click.option("--detach", is_flag=True, help="Check the batch, then leave it running in the background.")
+@click.option("--encoding", metavar="NAME", help="The dataset's encoding.  [default: UTF-8]")
+@click.option("--delimiter", metavar="CHAR", help="A CSV file's separator.  [default: found from its header]")
+@click.option("--accept-changes", is_flag=True, help="Resume though the dataset, agent, routing or policy changed.")
+@click.option("--repeat-effects", is_flag=True, help="Also rerun unfinished rows that ran unconfined commands.")
+@click.option("--min-free-mb", type=int, metavar="MB", help="Pause below this much free disk.  [default: 200]")
+def run_batch(session: Session, dataset: Path, name: str, detach: bool, **options: Any) -> int:
+    """Run an agent on each row of a CSV or JSONL file, each in a clean sandbox."""
+    ready = os.environ.pop(_READY, None)
+    if detach and not ready:
+        return _detach(session, name)
+    started = []
+
+    def on_start() -> None:
+        started.append(True)
+        if ready:
+            os.write(int(ready), b"!")
+
+    if not dataset.exists() and (session.start / dataset).exists():
+        dataset = session.start / dataset
+    try:
+        session.project.run_batch(
+            dataset,
+            name=name,
+            check=False,
+            confirm=session.confirm,
+            on_request=functools.partial(ask, session, inline=False),
+            on_start=on_start,
+            map=pairs(options.pop("map")),
+            **options,
+        )
+    except KeyboardInterrupt:
+        if not started:
+            raise
+    progress = _show_status(session, name)
+    if session.as_json and progress.reason:
+        tell(f"The batch is {progress.state}: {progress.reason}")
+    return int(progress.state != "done" or progress.failed > 0)
+
+
+def _detach(session: Session, name: str) -> int:
+    """Run this same command again in a session of its own, and wait until its checks have passed."""
+    import subprocess
+
+    from ..datalab.housekeeping import detached_log
+    from ..datalab.plan import Options
+
+    Options.of({"name": name})
+    runtime = session.project.runtime
+    with runtime.batches.owning(name):  # a running batch's log is not overwritten
+        log = detached_log(runtime, name)
+        log.parent.mkdir(exist_ok=True)
+    source, sink = os.pipe()
+    with log.open("wb") as file, open(source, "rb", 0) as signal:
+        child = subprocess.Popen(
+            [sys.executable, "-P", "-m", "jupyter_maestro", *sys.argv[1:]],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=file,
+            env=os.environ | {_READY: str(sink)},
+            pass_fds=[sink],
+            start_new_session=True,
+        )
+        os.close(sink)
+        if not signal.read(1):
+            status, complaint = child.wait(), log.read_text(errors="replace").strip()
+            tell(complaint, fg="red")
+            session.show({"error": complaint.removeprefix("Error: ")}, "")
+            return status
+    tell(f"Running in the background. Follow it with `maestro batch status {name}`, or in {log}.")
+    _show_status(session, name)
+    return 0
+
+
+@batch.command()
+@click.argument("name")
+def status(session: Session, name: str) -> None:
+    """Show how far a batch is."""
+    _show_status(session, name)
+
+
+@batch.command("list")
+def list_batches(session: Session) -> None:
+    """List the project's batches."""
+    from ..progress import summary
+
+    found = [each.status() for each in session.project.batches()]
+    session.show(found, "\n".join(map(summary, found)) or "There are no batches yet.")
+
+
+@batch.command()
+@click.argument("name")
+@click.option("--now", is_flag=True, help="Do not give the rows under way 20 seconds to finish.")
+def stop(session: Session, name: str, now: bool) -> None:
+    """Stop a batch safely, wherever it runs."""
+    session.project.batch(name).stop(now)
+    _show_status(session, name)
+
+
+@batch.command()
+@click.argument("name")
+@click.option("--yes", is_flag=True, help="Do not ask first on a terminal.")
+def delete(session: Session, name: str, yes: bool) -> int:
+    """Delete a batch, with its runs and their artifacts."""
+    found = session.project.batch(name)
+    if session.interactive and not yes and not session.confirm(f"Delete {name!r} and all of its runs?"):
+        return 1
+    freed = found.delete()
+    session.show({"deleted": name, "freed_bytes": freed}, f"Deleted {name}, and freed {freed / 1e6:,.1f} MB.")
+    return 0
+
+
+def describe_export(report: "Report") -> list[str]:
+    replays = f" ({report.replays:,} of them replays)" if report.replays else ""
+    lines = [f"Wrote {report.exported:,} run(s){replays} to {report.path} as {report.format}."]
+    lines += [f"Left out {count:,}: {reason}." for reason, count in report.left_out.items()]
+    return lines + [f"Changed {count:,}: {change}." for change, count in report.changed.items()]
+
+
+@maestro.command()
+@click.argument("name")
+@click.option("--format", required=True, metavar="F", help="raw or sharegpt.")
+@click.option("--out", required=True, type=Path, metavar="FILE", help="The JSONL file to write.")
+@click.option("--success", is_flag=True, help="Only runs that succeeded.")
+@click.option("--min-reward", type=float, metavar="X", help="Only runs with at least this reward.")
+@click.option("--reasoning", type=click.Choice(["keep", "drop"]), default="keep", show_default=True)
+@click.option("--yes", is_flag=True, help="Replace a file that is not an earlier export.")
+def export(session: Session, name: str, out: Path, yes: bool, **options: Any) -> None:
+    """Write a batch's runs as training data."""
+    from ..datalab.export import holds_other_data
+
+    found = session.project.batch(name)
+    overwrite = yes or (holds_other_data(out) and session.confirm(f"{out} is not an earlier export. Replace it?"))
+    report = found.export(out, overwrite=overwrite, **options)
+    session.show(report, describe_export(report))
+
+
+@maestro.command()
+def gc(session: Session) -> None:
+    """Free unused space, and clear up after killed processes."""
+    freed = session.project.gc()
+    text = "Freed {:,.1f} MB in the store. Removed {scratch_folders} scratch folder(s) and {containers} container(s)."
+    session.show(freed, text.format(freed["freed_bytes"] / 1e6, **freed))

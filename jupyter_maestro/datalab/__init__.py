@@ -1,0 +1,1 @@
+"""Datasets in, batches over them, and training data out."""

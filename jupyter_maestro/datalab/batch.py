@@ -1,0 +1,209 @@
+"""Run a planned batch: workers over a pool of sandboxes, and a watch for reasons to stop."""
+
+import asyncio
+import contextlib
+import json
+import resource
+import shutil
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+
+from ..agents.run import AgentRun, Surroundings
+from ..agents.runtime import Runtime
+from ..backends.places import Pool
+from ..errors import ConfigError, MaestroError, Paused, StoreError
+from ..jsontext import Json
+from ..models.base import Fatal, Usage
+from ..models.budget import Budget
+from ..policy.approvals import Answer, Request, whoami
+from ..store.batches import Progress
+from ..store.journal import RunJournal, Slot
+from .plan import Plan
+
+GRACE_SECONDS = 20
+WATCH_SECONDS = 0.2
+ERRORS_IN_A_ROW = 25
+_TYPICAL_TURN = Usage(input=4000, output=500)
+
+
+async def record(runtime: Runtime, batch: str, action: str, **detail: object) -> None:
+    journal = runtime.journal()
+    journal.note({"type": "batch", "batch": batch, "action": action, "by": whoami(), "detail": detail})
+    await journal.commit()
+
+
+class BatchRun:
+    def __init__(
+        self,
+        runtime: Runtime,
+        plan: Plan,
+        on_request: Callable[[Request], None] | None,
+        on_start: Callable[[], object] | None,
+    ) -> None:
+        self._runtime, self._plan, self._on_request, self._on_start = runtime, plan, on_request, on_start
+        self._options, self._agent = plan.options, plan.agent
+        self._pool = Pool(reuse=plan.options.isolation == "reset")
+        self._budget: Budget | None = None
+        self._errors_in_a_row = 0
+        self._state, self._reason, self._stop_by = "done", "", float("inf")
+        self._woken = asyncio.Event()
+        self._task: asyncio.Task[object] | None = None
+        self.progress: Progress | None = None  # once it has begun
+        self.failure: MaestroError | None = None
+
+    def halt(self, state: str, reason: str, grace: float = GRACE_SECONDS) -> None:
+        """Start no more rows, and give those under way `grace` seconds to finish."""
+        if self._state == "done":
+            self._state, self._reason = state, self._runtime.scrub(reason)
+        self._stop_by = min(self._stop_by, time.time() + grace)
+        self._woken.set()
+
+    def interrupt(self, count: int) -> None:
+        """Ctrl-C. The second one does not wait for the rows under way."""
+        if self._task and not self.progress:
+            self._task.cancel()
+        self.halt("stopped", "it was interrupted", GRACE_SECONDS if count == 1 else 0)
+
+    def _fail(self, error: MaestroError) -> None:
+        self.failure = self.failure or type(error)(self._runtime.scrub(str(error)))
+        self.halt("paused", str(error), grace=0)
+
+    async def run(self) -> None:
+        options, plan, batches = self._options, self._plan, self._runtime.batches
+        self._task = asyncio.current_task()
+        _allow_open_files(options.concurrency)
+        try:
+            if next(self._slots(0), None):
+                await self._try_sandboxes()
+            resumed = batches.find(options.name) is not None
+            await record(
+                self._runtime,
+                options.name,
+                "resumed" if resumed else "started",
+                options=options.model_dump(mode="json", exclude={"name"}),
+                grants=self._agent.grants,
+                accepted_changes=plan.accepted,
+                effects_repeated=len(plan.past.with_effects - plan.held_back),
+            )
+            batch = await batches.begin(options.name, plan.definition, plan.total_rows, plan.total_rollouts, plan.moves)
+            self.progress = batches.progress(options.name)
+            if self._on_start:
+                self._on_start()
+            if options.max_cost and (pricing := self._agent.model.pricing):
+                guess = self._agent.config.max_cost or self._agent.config.max_turns * pricing(_TYPICAL_TURN)
+                self._budget = Budget(options.max_cost, self.progress.cost or 0, guess)
+            await self._supervise(batch.id)
+        finally:
+            await self._pool.close()
+        if self._state != "done" and not self.progress.remaining and not self.progress.failed:
+            self._state, self._reason = "done", ""
+        if plan.held_back:
+            self.halt(
+                "paused",
+                f"{len(plan.held_back)} unfinished run(s) had already run commands outside any sandbox, so they "
+                "were not run again. Use --repeat-effects to allow it",
+            )
+        await batches.end(batch.id, self._state, self._reason)
+        await record(self._runtime, options.name, self._state, reason=self._reason)
+
+    async def _try_sandboxes(self) -> None:
+        """A missing engine, image or interpreter shows now, before a model is paid."""
+        async with self._pool.cell() as cell:
+            for backend in self._plan.backends:
+                for write_all in (False, True):
+                    await (await self._runtime.gate.sandbox(self._agent.terms, cell, backend, write_all)).connect()
+
+    def _slots(self, batch: int) -> Iterator[tuple[Slot, str]]:
+        plan = self._plan
+        for row, line in enumerate(plan.rows.lines()):
+            for rollout in range(self._options.rollouts):
+                if (row, rollout) not in plan.past.finished and (row, rollout) not in plan.held_back:
+                    yield Slot(batch, row, rollout, plan.rows.hash_of(row)), line
+
+    async def _supervise(self, batch: int) -> None:
+        slots = self._slots(batch)
+        self._look()
+        workers = [asyncio.create_task(self._work(slots)) for _ in range(self._options.concurrency)]
+        ended = asyncio.gather(*workers)
+        ended.add_done_callback(lambda _: self._woken.set())
+        try:
+            while not ended.done() and time.time() < self._stop_by:
+                with contextlib.suppress(TimeoutError):
+                    async with asyncio.timeout(WATCH_SECONDS):
+                        await self._woken.wait()
+                self._woken.clear()
+                self._look()
+            if ended.done():
+                ended.result()
+        finally:
+            ended.cancel()
+            for worker in workers:
+                worker.cancel()
+            await asyncio.gather(ended, *workers, return_exceptions=True)
+
+    def _look(self) -> None:
+        if (stop_by := self._runtime.batches.get(self._options.name).stop_by) and stop_by < self._stop_by:
+            self.halt("stopped", "it was asked to stop", stop_by - time.time())
+        for folder in (self._runtime.database.folder, tempfile.gettempdir()):
+            if (free := shutil.disk_usage(folder).free >> 20) < self._options.min_free_mb:
+                self.halt("paused", f"the disk of {folder} is nearly full ({free:,} MB left). Try `maestro gc`", 2)
+        with contextlib.suppress(ConfigError):  # an editor may be halfway through saving
+            now, then = self._runtime.terms().config, self._agent.terms.config
+            if now is not then and (now.project.policy, now.profile.policy) != (
+                then.project.policy,
+                then.profile.policy,
+            ):
+                self.halt("paused", "the policy was changed. Run the batch again to go on under the new one", 0)
+
+    async def _work(self, slots: Iterator[tuple[Slot, str]]) -> None:
+        try:
+            while self._state == "done" and (item := next(slots, None)):
+                async with self._budget.row() if self._budget else contextlib.nullcontext() as ended:
+                    if self._state == "done":
+                        cost = await self._row(item[0], json.loads(item[1]))
+                        if ended:
+                            ended(cost)
+        except Paused as error:
+            self.halt("paused", str(error))
+        except StoreError as error:
+            self._fail(error)
+
+    async def _row(self, slot: Slot, row: Json) -> float:
+        journal = RunJournal(self._runtime.database, self._runtime.scrub, slot)
+        async with self._pool.cell() as cell:
+            ask = self._ask if self._options.ask else None
+            around = Surroundings(journal, cell, lambda: self._agent.terms, ask, self._budget)
+            run = AgentRun(self._runtime, self._agent, row, self._plan.mapper.inputs(row), around)
+            end = await run.perform()
+            self._count(slot, end["status"] == "error", end["success"], journal.cost)
+            if isinstance(run.failure, Fatal):
+                self._fail(run.failure)
+            elif self._errors_in_a_row >= max(ERRORS_IN_A_ROW, self._options.concurrency):
+                self.halt("paused", f"{self._errors_in_a_row} runs in a row failed, the last with: {end['reason']}")
+        return journal.cost or 0
+
+    def _count(self, slot: Slot, failed: bool, succeeded: bool, cost: float | None) -> None:
+        assert self.progress
+        progress, failed_before = self.progress, (slot.row, slot.rollout) in self._plan.past.failed
+        progress.failed += failed - failed_before
+        progress.completed += not failed
+        progress.succeeded += succeeded
+        progress.remaining = progress.total - progress.completed - progress.failed
+        progress.cost = progress.cost if cost is None else (progress.cost or 0) + cost
+        progress.checkpoint = time.time()
+        # Rows that always fail are tried first on resume, and must not keep the rest from their turn.
+        self._errors_in_a_row = self._errors_in_a_row + (not failed_before) if failed else 0
+
+    async def _ask(self, request: Request) -> Answer:
+        answer = await self._runtime.approvals.ask(request, self._on_request)
+        if answer.choice == "unanswered":
+            raise Paused(f"nobody answered the request to approve {request.tool}")
+        return answer
+
+
+def _allow_open_files(concurrency: int) -> None:
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= soft < (needed := 200 + 12 * concurrency):
+        with contextlib.suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (needed if hard < 0 else min(needed, hard), hard))

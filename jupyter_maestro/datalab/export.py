@@ -1,0 +1,166 @@
+"""Write a batch's runs as a file, with a manifest beside it."""
+
+import hashlib
+import itertools
+import json
+import sqlite3
+import tempfile
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from ..agents.runtime import Runtime
+from ..disk import whole_file
+from ..errors import InputError, MaestroError, suggestion
+from ..jsontext import Json, dump
+from ..store.records import Filters
+from ..store.trajectory import Trajectory
+from ..version import __version__
+from . import sharegpt
+
+MANIFEST_FORMAT = 1
+# Loaders such as `datasets` take a column's type from the start of a file.
+_NULLS_THAT_LOADERS_SEE_PAST = 3
+
+
+def _raw(run: Trajectory, keep_reasoning: bool) -> tuple[Json, list[str]]:
+    for message in () if keep_reasoning else run.messages:
+        message.pop("reasoning", None)
+    return vars(run), []
+
+
+FORMATS: dict[str, Callable[[Trajectory, bool], tuple[Json, list[str]]]] = {"raw": _raw, "sharegpt": sharegpt.convert}
+_UNBUILT_FORMATS = ("sharegpt-hermes", "openai", "trl", "atif")
+
+
+@dataclass
+class Report:
+    path: str
+    manifest: str
+    format: str
+    exported: int = 0
+    replays: int = 0
+    left_out: dict[str, int] = field(default_factory=dict)
+    changed: dict[str, int] = field(default_factory=dict)
+
+
+def _in_order(select: Callable[[], Iterator[sqlite3.Row]]) -> Iterator[sqlite3.Row]:
+    """By row. If many runs at the start have no reward, the first that has one goes ahead of them."""
+    scored = ((position, run) for position, run in enumerate(select()) if run["reward"] is not None)
+    position, first = next(scored, (0, None))
+    if first is None or position <= _NULLS_THAT_LOADERS_SEE_PAST:
+        return select()
+    return itertools.chain([first], (run for run in select() if run["id"] != first["id"]))
+
+
+def holds_other_data(out: Path) -> bool:
+    return out.is_file() and out.stat().st_size > 0 and not Path(f"{out}.manifest.json").exists()
+
+
+def refuse_other_data(out: Path) -> None:
+    """A slip of the hand must not cost the dataset itself."""
+    if holds_other_data(out):
+        raise InputError(f"{out} exists and is not an earlier export. Choose another path, or replace it with --yes.")
+
+
+def export(runtime: Runtime, name: str, format: str, out: Path, filters: Filters, keep_reasoning: bool) -> Report:
+    if format not in FORMATS:
+        fault = "is not supported yet" if format in _UNBUILT_FORMATS else "is unknown"
+        raise InputError(f"The format {format!r} {fault}. {suggestion(format, FORMATS)}")
+    if filters.min_reward is not None and not 0 <= filters.min_reward <= 1:
+        raise InputError(f"Rewards go from 0 to 1, so the least reward cannot be {filters.min_reward}.")
+    if out.exists() and not out.is_file():
+        raise InputError(f"{out} is a folder or a device. Give the path of a file.")
+    batch, records, redactor = runtime.batches.get(name), runtime.records, runtime.redactor()
+    report = Report(str(out), f"{out}.manifest.json", format)
+    runs: list[str] = []
+    left_out: list[tuple[str, str]] = []
+    changed: list[tuple[str, str]] = []
+    content = hashlib.sha256()
+    try:
+        info = _dataset_info(out) if format == "sharegpt" else None
+        with whole_file(out) as file:
+            for row in _in_order(lambda: records.results(batch.id, filters)):
+                try:
+                    if format != "raw" and row["status"] == "error":
+                        raise sharegpt.CannotHold("the run ended in an error")
+                    line, changes = FORMATS[format](records.load(row), keep_reasoning)
+                except sharegpt.CannotHold as reason:
+                    left_out.append((row["id"], str(reason)))
+                    continue
+                data = dump(redactor.scrub(line))  # again: the vault may have grown since the run
+                for separator in ("\u2028", "\u2029", "\x85"):  # some readers end a line at these
+                    data = data.replace(separator.encode(), b"\\u%04x" % ord(separator))
+                file.write(data + b"\n")
+                content.update(data + b"\n")
+                runs.append(row["id"])
+                report.replays += row["replay"]
+                changed += [(row["id"], change) for change in changes]
+        manifest = {
+            "manifest_format": MANIFEST_FORMAT,
+            "version": __version__,
+            "batch": name,
+            "format": format,
+            "filters": asdict(filters),
+            "reasoning": "keep" if keep_reasoning else "drop",
+            "sha256": content.hexdigest(),
+            "replays": report.replays,
+            "runs": runs,
+            "left_out": [{"run_id": run, "reason": reason} for run, reason in left_out],
+            "changed": [{"run_id": run, "change": change} for run, change in changed],
+        }
+        _write_json(Path(report.manifest), manifest)
+        if info is not None:
+            _write_json(out.with_name("dataset_info.json"), info)
+    except OSError as error:
+        raise MaestroError(f"{out} could not be written: {error.strerror}.") from None
+    report.exported = len(runs)
+    report.left_out = dict(Counter(reason for _, reason in left_out))
+    report.changed = dict(Counter(change for _, change in changed))
+    return report
+
+
+def _write_json(path: Path, value: Json) -> None:
+    with whole_file(path) as file:
+        file.write(json.dumps(value, indent=2, ensure_ascii=False).encode(errors="replace") + b"\n")
+
+
+def _dataset_info(out: Path) -> Json:
+    """LLaMA-Factory reads the tools only where its index of datasets maps them."""
+    path = out.with_name("dataset_info.json")
+    try:
+        known = dict(json.loads(path.read_bytes())) if path.exists() else {}
+    except (ValueError, TypeError):
+        raise InputError(f"{path} is not a JSON object, so the export cannot be added to it.") from None
+    taken = isinstance(known.get(out.stem), dict) and known[out.stem].get("file_name") != out.name
+    return known | {out.name if taken else out.stem: {"file_name": out.name, **sharegpt.DATASET_INFO}}
+
+
+def write_artifacts(runtime: Runtime, run: Trajectory, folder: Path) -> None:
+    redactor = runtime.redactor()
+    for artifact in run.artifacts:
+        if not (path := folder / artifact["path"]).resolve().is_relative_to(folder.resolve()):
+            raise MaestroError(f"{path} leads outside {folder}.")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(redactor.mask(runtime.records.content(artifact["hash"])))
+
+
+def check_folder(name: str, folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise InputError(f"The output folder {folder} cannot be written: {error.strerror}.") from None
+    if holds_other_data(path := folder / f"{name}.jsonl"):
+        raise InputError(f"{path} exists and is not an earlier export. Choose another output folder.")
+
+
+def write_folder(runtime: Runtime, name: str, folder: Path) -> None:
+    """A batch's output location: its raw trajectories, and each run's files."""
+    export(runtime, name, "raw", folder / f"{name}.jsonl", Filters(), keep_reasoning=True)
+    try:
+        for row in runtime.records.results(runtime.batches.get(name).id):
+            write_artifacts(runtime, runtime.records.load(row), folder / "artifacts" / row["id"])
+    except OSError as error:
+        raise MaestroError(f"The artifacts could not be written to {folder}: {error.strerror}.") from None

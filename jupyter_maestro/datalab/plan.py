@@ -1,0 +1,146 @@
+"""Everything that is settled before a batch spends anything."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import ConfigDict, Field, ValidationError, field_validator
+
+from ..agents.agent import ReadyAgent
+from ..agents.runtime import Runtime
+from ..config.schema import Count, Positive, Table, explain
+from ..errors import InputError, MaestroError, PolicyError
+from ..jsontext import Json
+from ..models.replay import ReplayProvider
+from . import resume
+from .checked_rows import CheckedRows, Mapper
+from .datasets import Dataset, read_rows
+from .export import check_folder
+
+Confirm = Callable[[str], bool]
+
+
+class Options(Table):
+    model_config = ConfigDict(strict=False)
+    unbuilt = ("workflow", "routing", "ray")
+
+    name: str
+    map: dict[str, str] = {}
+    concurrency: Annotated[int, Field(gt=0, le=1024)] = 8
+    rollouts: Annotated[int, Field(gt=0, le=10_000)] = 1
+    limit: Count | None = None
+    max_cost: Positive | None = None
+    allow: list[str] = []
+    ask: bool = False
+    isolation: Literal["reset", "fresh"] = "reset"
+    out: Path | None = None
+    encoding: str | None = None
+    delimiter: str | None = None
+    accept_changes: bool = False
+    repeat_effects: bool = False
+    min_free_mb: Annotated[int, Field(ge=0)] = 200
+
+    @field_validator("name")
+    @classmethod
+    def _plain(cls, name: str) -> str:
+        if not re.fullmatch(r"\w[\w .+=@-]{0,99}", name):
+            raise ValueError(f"{name!r} cannot name a batch. Use up to 100 letters, digits, '.', '_' and '-'")
+        return name
+
+    @field_validator("allow", mode="before")
+    @classmethod
+    def _one_or_more(cls, allow: object) -> object:
+        return [allow] if isinstance(allow, str) else allow
+
+    @classmethod
+    def of(cls, given: Json) -> "Options":
+        given = {key: value for key, value in given.items() if value is not None}
+        try:
+            return cls.model_validate(given)
+        except ValidationError as error:
+            raise InputError(explain(error, given)) from None
+
+
+@dataclass(frozen=True)
+class Plan:
+    options: Options
+    agent: ReadyAgent
+    backends: set[str]
+    mapper: Mapper
+    rows: CheckedRows
+    definition: Json
+    accepted: list[str]
+    moves: dict[int, int | None]
+    past: resume.Past
+    held_back: set[tuple[int, int]]  # not run again, for want of consent
+    total_rows: int
+    total_rollouts: int
+
+
+def settle_tools(agent: ReadyAgent, options: Options, confirm: Confirm) -> None:
+    """A batch must be told how to treat the tools that would ask."""
+    if options.max_cost:
+        agent.require_price()
+    if not (asking := agent.tools_that_ask()) or options.ask:
+        return
+    if options.allow:
+        agent.leave_out(asking)
+    elif confirm(f"These tools need approval: {', '.join(asking)}. Grant them for this batch?"):
+        agent.grants = asking
+    else:
+        raise PolicyError(
+            f"These tools need approval: {', '.join(asking)}. Grant them for this batch with "
+            "--allow 'workspace.*', or use --ask to approve each call in the approval queue."
+        )
+
+
+def make_plan(
+    runtime: Runtime,
+    agent: ReadyAgent,
+    backends: set[str],
+    dataset: Dataset,
+    rows: CheckedRows,
+    options: Options,
+    confirm: Confirm,
+) -> Plan:
+    mapper, redactor = Mapper(agent.input_names, options.map), runtime.redactor()
+    provider = agent.model.provider
+    if options.out:
+        check_folder(options.name, options.out.expanduser())
+
+    def check(row: Json) -> None:
+        agent.task(mapper.inputs(row))
+        if isinstance(provider, ReplayProvider) and not provider.has(redactor.scrub(row)):
+            raise InputError(f"model {agent.model.name!r} has no recording of this row.")
+
+    rows.fill(read_rows(dataset, mapper.wanted, options.encoding, options.delimiter), options.limit, check)
+    definition = resume.definition(agent, backends, rows, options.map)
+    changed: list[str] = []
+    moves: dict[int, int | None] = {}
+    past, total_rows, total_rollouts = resume.Past(), rows.count, options.rollouts
+    if batch := runtime.batches.find(options.name):
+        if batch.definition["dataset"]["rows"] != definition["dataset"]["rows"]:
+            moves = resume.moved_rows(runtime.batches.attempts(batch.id), rows)
+        past = resume.read_past(runtime.batches.attempts(batch.id), moves)
+        changed = resume.changes(batch.definition, definition)
+        if changed and not options.accept_changes:
+            _accept(options.name, changed, sum(new is None for new in moves.values()), confirm)
+        total_rows = max(rows.count, past.rows, min(batch.rows, rows.size))
+        total_rollouts = max(options.rollouts, batch.rollouts)
+    held_back = {slot for slot in past.with_effects if slot[0] < rows.count and slot[1] < options.rollouts}
+    question = f"{len(held_back)} unfinished run(s) had already run commands outside any sandbox. Run them again?"
+    if held_back and (options.repeat_effects or confirm(question)):
+        held_back = set()
+    return Plan(
+        options, agent, backends, mapper, rows, definition, changed, moves, past, held_back, total_rows, total_rollouts
+    )
+
+
+def _accept(name: str, changed: list[str], dropped: int, confirm: Confirm) -> None:
+    message = f"Since batch {name!r} last ran, this has changed: {'; '.join(changed)}."
+    if dropped:
+        message += f" {dropped} row(s) that ran are no longer in the dataset, and would leave the results."
+    if not confirm(f"{message} Go on, and keep the finished rows?"):
+        raise MaestroError(f"{message} Use --accept-changes to go on and keep the finished rows, or a new --name.")

@@ -1,0 +1,222 @@
+"""The public API."""
+
+import atexit
+import contextlib
+import functools
+import os
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from . import bridge
+from .agents.runtime import Runtime
+from .config.load import find_project, pick
+from .errors import InputError, MaestroError
+from .handles import Batch, PathLike, Workspace
+from .jsontext import Json
+from .policy import trust
+from .policy.approvals import Request
+from .policy.rules import Decision
+from .progress import BatchMeter, PullMeters, summary
+from .store.events import Message
+from .store.trajectory import Trajectory
+from .tools import catalog
+from .tools.base import Tool
+from .tools.gate import Caller
+
+if TYPE_CHECKING:
+    from .agents.agent import Agent
+    from .datalab.datasets import Dataset
+
+
+def _announce(request: Request) -> None:
+    print(f"{request.tool} waits for approval: maestro approvals approve {request.id}", file=sys.stderr, flush=True)
+
+
+class Project:
+    """A folder with a `maestro.toml`. Opening one starts nothing and sends nothing."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._open_runtime = Runtime(folder, PullMeters().update)
+        self._owner = os.getpid()
+        self._closed = False
+        atexit.register(self.close)
+
+    @classmethod
+    def open(cls, path: PathLike = ".") -> Self:
+        """Open the project at `path`, or the nearest one above it."""
+        return cls(find_project(Path(path)))
+
+    def close(self) -> None:
+        """End the sandboxes that this project started, with their processes. It also happens at exit."""
+        if not self._closed and os.getpid() == self._owner:
+            self._closed = True
+            atexit.unregister(self.close)
+            bridge.wait(self._open_runtime.close())
+            self._open_runtime.database.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<Project {self.folder}>"
+
+    @property
+    def runtime(self) -> Runtime:
+        """The async core, for Maestro's own surfaces."""
+        if self._closed or os.getpid() != self._owner:
+            raise MaestroError("The project is closed, or belongs to another process. Use Project.open again.")
+        return self._open_runtime
+
+    def _call(self, backend: str | None, tool: type[Tool], arguments: Mapping[str, object]) -> Json:
+        runtime = self.runtime
+        caller = Caller("person", runtime.journal(), runtime.workspaces, runtime.terms)
+        return bridge.wait(runtime.gate.call(caller, catalog.validate(tool, arguments), backend))
+
+    def call(self, tool: str, /, backend: str | None = None, **arguments: object) -> Json:
+        """Call a tool as your own action, which counts as your approval."""
+        return self._call(backend, catalog.find(tool), arguments)
+
+    def workspace(self, backend: str | None = None) -> Workspace:
+        if backend:
+            pick("backend", backend, self.runtime.terms().config.backends)
+        return Workspace(functools.partial(self._call, backend))
+
+    def check(self, tool: str, /, backend: str | None = None, **arguments: object) -> Decision:
+        """What the policy would decide for an agent's call. Nothing runs."""
+        return bridge.wait(self.runtime.gate.check(self.runtime.terms(), catalog.find(tool), arguments, backend))
+
+    def agent(self, name: str, **overrides: Any) -> "Agent":
+        """The agent of that name with some keys overridden, or a new one made of those keys."""
+        from .agents.agent import define
+
+        return define(self.runtime.terms().config, name, overrides)
+
+    def _agent(self, agent: "str | Agent", backend: str | None, model: str | None) -> "Agent":
+        from .agents.agent import on
+
+        return on(self.agent(agent) if isinstance(agent, str) else agent, backend, model)
+
+    def run(
+        self,
+        agent: "str | Agent",
+        inputs: Mapping[str, object] | str,
+        *,
+        backend: str | None = None,
+        model: str | None = None,
+        allow: Sequence[str] | str = (),
+        on_text: Callable[[str], object] | None = None,
+        on_message: Callable[[Message], object] | None = None,
+        on_request: Callable[[Request], object] = _announce,
+    ) -> Trajectory:
+        """Run an agent once, in its backend's workspace. Text alone is taken as the input `prompt`."""
+        from .agents.agent import ReadyAgent
+        from .agents.single import run_once
+        from .datalab.datasets import plain
+
+        try:
+            source = plain({"prompt": inputs} if isinstance(inputs, str) else inputs)
+        except ValueError as error:
+            raise InputError(f"The inputs: {error}.") from None
+        patterns = [allow] if isinstance(allow, str) else allow
+        ready = ReadyAgent(self.runtime, self._agent(agent, backend, model), patterns)
+        mailbox = bridge.Mailbox()
+        watchers = mailbox.relay(on_text), mailbox.relay(on_message), mailbox.relay(on_request)
+        return self.trajectory(bridge.wait(run_once(self.runtime, ready, source, *watchers), mailbox))
+
+    def run_batch(
+        self,
+        rows: "Dataset",
+        *,
+        agent: "str | Agent",
+        name: str,
+        backend: str | None = None,
+        model: str | None = None,
+        progress: bool = True,
+        check: bool = True,
+        confirm: Callable[[str], bool] = lambda _: False,
+        on_request: Callable[[Request], object] = _announce,
+        on_start: Callable[[], object] | None = None,
+        **options: Any,
+    ) -> Batch:
+        """Run an agent over `rows`, or resume the batch of that name. The options are those of `batch run`.
+
+        With `check`, a failure that stops the whole batch, such as a refused key, is raised.
+        """
+        from .agents.agent import ReadyAgent
+        from .datalab import batch, export, plan
+        from .datalab.checked_rows import CheckedRows
+
+        runtime, settings = self.runtime, plan.Options.of({"name": name, **options})
+        ready = ReadyAgent(runtime, self._agent(agent, backend, model), settings.allow)
+        plan.settle_tools(ready, settings, confirm)
+        backends = bridge.wait(ready.choose_backends(runtime))
+        with runtime.batches.owning(name), contextlib.closing(CheckedRows(runtime.database.folder)) as checked:
+            planned = plan.make_plan(runtime, ready, backends, rows, checked, settings, confirm)
+            mailbox, meter = bridge.Mailbox(), BatchMeter(f"{name} (replay)" if ready.replay else name)
+            job = batch.BatchRun(runtime, planned, mailbox.relay(on_request), on_start)
+
+            def tick() -> None:
+                if progress and job.progress:
+                    meter.update(job.progress)
+
+            try:
+                bridge.wait(job.run(), mailbox, tick, job.interrupt)
+            finally:
+                meter.close()
+                if job.progress and settings.out:
+                    export.write_folder(runtime, name, settings.out.expanduser())
+        result = self.batch(name)
+        if progress and check:
+            status = result.status()
+            print(summary(status) + (f"\n{status.reason}" if status.reason else ""), file=sys.stderr)
+        if check and job.failure:
+            raise job.failure
+        return result
+
+    def batch(self, name: str) -> Batch:
+        return Batch(self.runtime, name)
+
+    def batches(self) -> list[Batch]:
+        return [self.batch(name) for name in self.runtime.batches.names()]
+
+    def trajectory(self, run_id: str) -> Trajectory:
+        return self.runtime.records.trajectory(run_id)
+
+    def artifacts(self, run_id: str) -> dict[str, bytes]:
+        """The files that a batch's run made, by path."""
+        return {a["path"]: self.runtime.records.content(a["hash"]) for a in self.trajectory(run_id).artifacts}
+
+    def log(self, run: str | None = None, last: int | None = None) -> Iterator[Json]:
+        return map(self.runtime.redactor().scrub, self.runtime.records.log(run, last))
+
+    def approvals(self) -> list[Request]:
+        return self.runtime.approvals.pending()
+
+    def approve(self, request_id: str, for_run: bool = False) -> None:
+        bridge.wait(self.runtime.approvals.answer(request_id, "run" if for_run else "once"))
+
+    def deny(self, request_id: str, reason: str = "") -> None:
+        bridge.wait(self.runtime.approvals.answer(request_id, "denied", self.runtime.redactor().scrub(reason)))
+
+    def claims(self) -> dict[str, bool]:
+        """What the project asks of this machine, and whether each is trusted."""
+        config = self.runtime.terms().config
+        claims = trust.all_claims(config)
+        untrusted = trust.untrusted(config, claims)
+        return {claim: claim not in untrusted for claim in claims}
+
+    def trust(self, claims: Sequence[str] | None = None) -> None:
+        """Trust the given claims, or all that the project makes now."""
+        trust.grant(self.folder, self.claims() if claims is None else claims)
+
+    def gc(self) -> Json:
+        """Free the space that nothing uses, and clear up after processes that were killed."""
+        from .datalab.housekeeping import collect_garbage
+
+        return bridge.wait(collect_garbage(self.runtime))
