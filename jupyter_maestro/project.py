@@ -30,6 +30,9 @@ if TYPE_CHECKING:
     from .datalab.datasets import Dataset
 
 
+_STOPPING = ("Stopping once the rows under way have finished. Interrupt again to stop now.", "Stopping now.")
+
+
 def _announce(request: Request) -> None:
     print(f"{request.tool} waits for approval: maestro approvals approve {request.id}", file=sys.stderr, flush=True)
 
@@ -165,8 +168,12 @@ class Project:
                 if progress and job.progress:
                     meter.update(job.progress)
 
+            def interrupt(count: int) -> None:
+                job.interrupt(count)
+                mailbox.items.put(functools.partial(print, _STOPPING[count > 1], file=sys.stderr, flush=True))
+
             try:
-                bridge.wait(job.run(), mailbox, tick, job.interrupt)
+                bridge.wait(job.run(), mailbox, tick, interrupt)
             finally:
                 meter.close()
                 if job.progress and settings.out:
@@ -189,7 +196,7 @@ class Project:
         return self.runtime.records.trajectory(run_id)
 
     def artifacts(self, run_id: str) -> dict[str, bytes]:
-        """The files that a batch's run made, by path."""
+        """By path, the files that a batch's run made, or those that a single run's own files replaced."""
         return {a["path"]: self.runtime.records.content(a["hash"]) for a in self.trajectory(run_id).artifacts}
 
     def log(self, run: str | None = None, last: int | None = None) -> Iterator[Json]:

@@ -6,7 +6,6 @@ container is shared between processes, each with a guest of its own, and ends af
 
 import asyncio
 import contextlib
-import functools
 import os
 import socket
 import time
@@ -196,6 +195,6 @@ class DockerBackend:
 
     async def close(self) -> None:
         self._closed = True
-        await asyncio.to_thread(functools.partial(self._threads.shutdown, cancel_futures=True))
+        self._threads.shutdown(wait=False, cancel_futures=True)
         if self._found:
             self._found.close()

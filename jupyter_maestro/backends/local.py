@@ -78,7 +78,7 @@ class _Process:
             with contextlib.suppress(ProcessLookupError):
                 self._process.kill()
         if self._scratch:
-            await asyncio.to_thread(self._scratch.remove)
+            self._scratch.remove()  # not on a thread: none can be started once Python is exiting
         return complaint.decode(errors="replace")
 
 

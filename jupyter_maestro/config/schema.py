@@ -290,7 +290,7 @@ _UNBUILT_KINDS = {"ssh", "modal", "daytona", "anthropic", "http", "judge", "scri
 
 def explain(error: ValidationError, given: object) -> str:
     """Name each wrong key, and what would be right."""
-    lines = []
+    lines: dict[str, str] = {}
     for problem in error.errors():
         keys, here = [], given
         for position, key in enumerate(problem["loc"], 1):
@@ -310,5 +310,5 @@ def explain(error: ValidationError, given: object) -> str:
             message = f"{value!r} is {fault}. {suggestion(value, map(str.lower, choices))}"
         elif problem["type"] == "missing":
             message = "it is missing"
-        lines.append(f"{'.'.join(keys)}: {message}" if keys else message)
-    return "\n".join(lines)
+        lines.setdefault(".".join(keys), message)  # each member of a union has a complaint
+    return "\n".join(f"{key}: {message}" if key else message for key, message in lines.items())

@@ -92,7 +92,7 @@ class BatchRun:
                 self._on_start()
             if options.max_cost and (pricing := self._agent.model.pricing):
                 guess = self._agent.config.max_cost or self._agent.config.max_turns * pricing(_TYPICAL_TURN)
-                self._budget = Budget(options.max_cost, self.progress.cost or 0, guess)
+                self._budget = Budget(options.max_cost, self.progress.cost or 0, self.progress.completed, guess)
             await self._supervise(batch.id)
         finally:
             await self._pool.close()

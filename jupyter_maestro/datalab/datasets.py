@@ -137,7 +137,7 @@ def _header(sample: list[str], wanted: set[str], delimiter: str) -> tuple[tuple[
             fit = (named, filled > 1 or usual == 1, len(cells) == usual or not named)
             candidates.append((fit, -position, filled))
     fit, position, filled = max(candidates, default=((0, False, False), 0, 0))
-    return (fit[0], filled > 1, fit[2], filled), -position
+    return (fit[0], filled > 1, filled > 1 and fit[2], filled), -position
 
 
 def _columns(cells: list[str], where: str) -> list[str]:

@@ -1,9 +1,6 @@
 """Write a batch's runs as a file, with a manifest beside it."""
 
-import hashlib
-import itertools
 import json
-import sqlite3
 import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -13,15 +10,14 @@ from pathlib import Path
 from ..agents.runtime import Runtime
 from ..disk import whole_file
 from ..errors import InputError, MaestroError, suggestion
-from ..jsontext import Json, dump
+from ..jsontext import Json
 from ..store.records import Filters
 from ..store.trajectory import Trajectory
 from ..version import __version__
 from . import sharegpt
+from .jsonl import write_lines
 
 MANIFEST_FORMAT = 1
-# Loaders such as `datasets` take a column's type from the start of a file.
-_NULLS_THAT_LOADERS_SEE_PAST = 3
 
 
 def _raw(run: Trajectory, keep_reasoning: bool) -> tuple[Json, list[str]]:
@@ -43,15 +39,6 @@ class Report:
     replays: int = 0
     left_out: dict[str, int] = field(default_factory=dict)
     changed: dict[str, int] = field(default_factory=dict)
-
-
-def _in_order(select: Callable[[], Iterator[sqlite3.Row]]) -> Iterator[sqlite3.Row]:
-    """By row. If many runs at the start have no reward, the first that has one goes ahead of them."""
-    scored = ((position, run) for position, run in enumerate(select()) if run["reward"] is not None)
-    position, first = next(scored, (0, None))
-    if first is None or position <= _NULLS_THAT_LOADERS_SEE_PAST:
-        return select()
-    return itertools.chain([first], (run for run in select() if run["id"] != first["id"]))
 
 
 def holds_other_data(out: Path) -> bool:
@@ -77,26 +64,24 @@ def export(runtime: Runtime, name: str, format: str, out: Path, filters: Filters
     runs: list[str] = []
     left_out: list[tuple[str, str]] = []
     changed: list[tuple[str, str]] = []
-    content = hashlib.sha256()
-    try:
-        info = _dataset_info(out) if format == "sharegpt" else None
-        with whole_file(out) as file:
-            for row in _in_order(lambda: records.results(batch.id, filters)):
-                try:
-                    if format != "raw" and row["status"] == "error":
-                        raise sharegpt.CannotHold("the run ended in an error")
-                    line, changes = FORMATS[format](records.load(row), keep_reasoning)
-                except sharegpt.CannotHold as reason:
-                    left_out.append((row["id"], str(reason)))
-                    continue
-                data = dump(redactor.scrub(line))  # again: the vault may have grown since the run
-                for separator in ("\u2028", "\u2029", "\x85"):  # some readers end a line at these
-                    data = data.replace(separator.encode(), b"\\u%04x" % ord(separator))
-                file.write(data + b"\n")
-                content.update(data + b"\n")
+
+    def lines() -> Iterator[Json]:
+        for row in records.results(batch.id, filters):
+            try:
+                if format != "raw" and row["status"] == "error":
+                    raise sharegpt.CannotHold("the run ended in an error")
+                line, changes = FORMATS[format](records.load(row), keep_reasoning)
+            except sharegpt.CannotHold as reason:
+                left_out.append((row["id"], str(reason)))
+            else:
                 runs.append(row["id"])
                 report.replays += row["replay"]
-                changed += [(row["id"], change) for change in changes]
+                changed.extend((row["id"], change) for change in changes)
+                yield redactor.scrub(line)  # again: the vault may have grown since the run
+
+    try:
+        info = _dataset_info(out) if format == "sharegpt" else None
+        sha256 = write_lines(out, lines())
         manifest = {
             "manifest_format": MANIFEST_FORMAT,
             "version": __version__,
@@ -104,7 +89,7 @@ def export(runtime: Runtime, name: str, format: str, out: Path, filters: Filters
             "format": format,
             "filters": asdict(filters),
             "reasoning": "keep" if keep_reasoning else "drop",
-            "sha256": content.hexdigest(),
+            "sha256": sha256,
             "replays": report.replays,
             "runs": runs,
             "left_out": [{"run_id": run, "reason": reason} for run, reason in left_out],

@@ -10,11 +10,11 @@ _ROUNDING = 1e-9
 
 
 class Budget:
-    def __init__(self, limit: float, spent: float, row_guess: float) -> None:
+    def __init__(self, limit: float, spent: float, rows_done: int, row_guess: float) -> None:
         self._limit, self._spent = limit, spent
         self._reserved = self._dearest_request = 0.0
-        self._requests = self._rows = self._rows_done = 0
-        self._spent_by_ended_rows, self._spent_before = spent, spent
+        self._requests = self._rows = 0
+        self._spent_by_ended_rows, self._rows_done = spent, rows_done if spent else 0
         self._row_guess = row_guess
         self._changed = asyncio.Event()
 
@@ -33,7 +33,7 @@ class Budget:
             await self._changed.wait()
 
     def _mean_row(self) -> float:
-        return (self._spent_by_ended_rows - self._spent_before) / self._rows_done if self._rows_done else 0
+        return self._spent_by_ended_rows / self._rows_done if self._rows_done else 0
 
     def _room_beside_others(self) -> bool:
         each = 1.5 * self._mean_row() if self._rows_done else self._row_guess

@@ -1,6 +1,8 @@
 """The kinds of event. A run is a list of them, and every report and export is read from that list."""
 
-from typing import Literal, NotRequired, TypedDict, get_args, is_typeddict
+from typing import Literal, NotRequired, get_args
+
+from typing_extensions import TypedDict, is_typeddict  # pydantic cannot check those of Python 3.11
 
 from ..jsontext import Json
 

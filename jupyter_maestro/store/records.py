@@ -94,7 +94,7 @@ class Records:
                     trajectory.input, trajectory.tools = event.pop("input"), self._tools(event.pop("tools"))
                 case "score":
                     trajectory.scores[event["scorer"]] = event["score"]
-                case "artifacts":
+                case "artifacts" | "replaced":
                     trajectory.artifacts += event["files"]
                 case "run_ended":
                     trajectory.output, trajectory.reason = event.pop("output"), event["reason"]

@@ -22,7 +22,9 @@ def _no_nul(text: str) -> str:
 
 
 CommandText = Annotated[str, Field(max_length=1_000_000), AfterValidator(_no_nul)]
-WorkspacePath = Annotated[str, Field(max_length=4096), AfterValidator(_no_nul)]
+WorkspacePath = Annotated[
+    str, Field(max_length=4096, description="A path relative to the workspace"), AfterValidator(_no_nul)
+]
 Absent = SkipJsonSchema[None]
 
 

@@ -30,7 +30,7 @@ class Run(Tool):
     paths = ("cwd",)
 
     command: CommandText
-    cwd: WorkspacePath = Field(".", description="The folder to run it in")
+    cwd: WorkspacePath = Field(".", description="The folder to run it in, relative to the workspace")
     timeout: Annotated[float, Field(gt=0)] | Absent = Field(None, description="Seconds before it is stopped")
 
     async def perform(self, context: Context) -> Json:

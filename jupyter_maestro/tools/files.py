@@ -106,7 +106,7 @@ class Write(Tool):
     kind = "write"
 
     path: WorkspacePath
-    content: Annotated[str | bytes, WithJsonSchema({"type": "string"})]
+    content: Annotated[str | bytes, WithJsonSchema({"type": "string", "description": "The whole text of the file"})]
 
     async def perform(self, context: Context) -> Json:
         data = self.content.encode(errors="replace") if isinstance(self.content, str) else self.content
@@ -147,7 +147,7 @@ class Move(Tool):
     paths = ("path", "destination")
 
     path: WorkspacePath
-    destination: WorkspacePath = Field(description="The whole new path")
+    destination: WorkspacePath = Field(description="The whole new path, relative to the workspace")
     overwrite: bool = False
 
     async def perform(self, context: Context) -> Json:

@@ -50,7 +50,7 @@ class Terms:
             if path != given:
                 call = call.model_copy(update={field: path or "."})
             if (clean := posixpath.normpath(path)).split("/")[0] in ("", "..", "~"):
-                return call, Decision("deny", f"{given!r} is outside the workspace")
+                return call, Decision("deny", f"{given!r} is outside the workspace. Give a path relative to it")
             writable = self.policy.write_paths
             if call.kind == "write" and writable and not any(p == "." or within(clean, p) for p in writable):
                 return call, Decision("deny", f"{given!r} is outside write_paths {list(writable)}")
