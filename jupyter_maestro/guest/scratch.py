@@ -32,7 +32,8 @@ def _marks(path: str) -> object:
     attributes = None
     with contextlib.suppress(AttributeError, OSError):  # not every system has them
         attributes = sorted(os.listxattr(path))
-    return status.st_ino, status.st_mode, status.st_gid, attributes
+    target = os.readlink(path) if stat.S_ISLNK(status.st_mode) else None
+    return status.st_ino, status.st_mode, status.st_gid, attributes, target
 
 
 def _contents(path: str) -> object:
@@ -50,11 +51,13 @@ class Scratch:
         self._disposable = disposable
         self._temporary = temporary
         self._watched = watched
+        # A toolchain under /tmp is mounted inside a place that is emptied.
+        self._fixtures = _fixtures("/tmp") if disposable and "/tmp" in temporary else []
         self._when_new = self._state() if disposable else None
 
     def _state(self) -> object:
-        folders = [*self._workspace.writable, *self._temporary]
-        return [_marks(path) for path in folders], [_contents(path) for path in self._watched]
+        paths = [*self._workspace.writable, *self._temporary, *self._fixtures]
+        return [_marks(path) for path in paths], [_contents(path) for path in self._watched]
 
     def mark(self, paths: list[str]) -> Reply:
         """Sign the given files, so that `collect` can tell whether they were changed."""
@@ -112,7 +115,7 @@ class Scratch:
             raise Refused("only a scratch folder is ever emptied")
         kept = [os.path.normpath(os.path.join(self._workspace.root, path)) for path in keep]
         for folder in [*self._workspace.writable, *self._temporary]:
-            _empty_around(folder, kept)
+            _empty_around(folder, kept + self._fixtures)
         if self._state() != self._when_new:
             raise Failed("the sandbox was changed in a way that a reset does not undo")
         return {}, b""
@@ -124,7 +127,17 @@ def _empty_around(folder: str, kept: list[str]) -> None:
         return
     for name in os.listdir(folder):
         path = os.path.join(folder, name)
-        if any(within(other, path) for other in kept) and not os.path.islink(path):
-            _empty_around(path, kept)
-        else:
+        if not any(within(other, path) for other in kept):
             remove(path)
+        elif _is_own_folder(path, folder):
+            _empty_around(path, kept)
+
+
+def _is_own_folder(path: str, parent: str) -> bool:
+    status = os.lstat(path)
+    return stat.S_ISDIR(status.st_mode) and status.st_dev == os.lstat(parent).st_dev
+
+
+def _fixtures(folder: str) -> list[str]:
+    found = [os.path.join(folder, name) for name in os.listdir(folder)]
+    return found + [inner for path in found if _is_own_folder(path, folder) for inner in _fixtures(path)]

@@ -1,5 +1,8 @@
 """Sandboxes are reused, and rows are not mixed."""
 
+import tempfile
+from pathlib import Path
+
 import pytest
 
 from jupyter_maestro.backends.sandbox import Sandbox
@@ -36,6 +39,18 @@ def test_a_row_finds_nothing_of_the_row_before(site, server, starts, kind):
     assert "exit code 0" in messy and before == after and "kept" not in before
     assert running(sleep) == 0 and kept.read_text() == "mine"
     assert len(starts) == (4 if kind == "unconfined" else 1)
+
+
+@pytest.mark.parametrize("kind", ["bubblewrap", "docker"])
+def test_a_folder_mounted_under_tmp_survives_resets(site, server, starts, kind):
+    with tempfile.TemporaryDirectory(dir="/tmp") as top:
+        (data := Path(top, "a/data")).mkdir(parents=True)
+        (data / "f").write_text("kept")
+        project = site.open(f'[policy]\nread_paths = ["{data}"]', kind=kind)
+        project.trust()
+        look = f"cat {data}/f; ls {top} {top}/a"
+        before, _, after = outputs(project, look, f"touch {top}/x {top}/a/y", look)
+    assert before == after and before.startswith("kept") and len(starts) == 1
 
 
 @pytest.mark.parametrize("kind", CONFINED)
