@@ -2,10 +2,15 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench clean
+EXTENSION := $(shell find labextension/src labextension/style labextension/schema -type f) labextension/package.json
+
+.PHONY: demo lab test lint bench clean
 
 demo: $(VENV)/installed
 	$(BIN)/maestro demo
+
+lab: $(VENV)/installed
+	$(BIN)/maestro -C notebooks lab quickstart.ipynb $(ARGS)
 
 test: $(VENV)/installed-test
 	$(BIN)/pytest $(ARGS)
@@ -15,6 +20,7 @@ lint: $(VENV)/installed-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	PATH="$(abspath $(BIN)):$$PATH" npm --prefix labextension run lint
 
 bench: $(VENV)/installed $(VENV)/peer/installed
 	$(BIN)/python -m benchmarks --peer-python $(VENV)/peer/bin/python $(ARGS)
@@ -26,11 +32,11 @@ $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed: make PYTHON=python3.12")'
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/installed: pyproject.toml | $(BIN)/pip
+$(VENV)/installed: pyproject.toml $(EXTENSION) | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable .
 	@touch $@
 
-$(VENV)/installed-%: pyproject.toml | $(BIN)/pip
+$(VENV)/installed-%: pyproject.toml $(EXTENSION) | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable '.[$*]'
 	@touch $@
 

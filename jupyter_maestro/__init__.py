@@ -5,6 +5,8 @@ from .version import __version__
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from IPython.core.interactiveshell import InteractiveShell
+
     from .project import Project
 
 __all__ = [
@@ -19,6 +21,18 @@ __all__ = [
     "ToolError",
     "__version__",
 ]
+
+
+def _jupyter_server_extension_points() -> list[dict[str, object]]:
+    from .server.app import Maestro
+
+    return [{"module": "jupyter_maestro.server.app", "app": Maestro}]
+
+
+def load_ipython_extension(shell: "InteractiveShell") -> None:
+    from .notebook.magics import load
+
+    load(shell)
 
 
 def __getattr__(name: str) -> object:

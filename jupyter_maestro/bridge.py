@@ -7,6 +7,8 @@ import threading
 from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
+from .errors import MaestroError
+
 T = TypeVar("T")
 TICK_SECONDS = 0.1
 
@@ -29,6 +31,11 @@ def loop() -> asyncio.AbstractEventLoop:
             _loop = asyncio.new_event_loop()
             threading.Thread(target=_loop.run_forever, name="maestro", daemon=True).start()
         return _loop
+
+
+def submit(work: Coroutine[Any, Any, T]) -> "asyncio.Future[T]":
+    """For a caller that has a loop of its own."""
+    return asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, loop()))
 
 
 class Mailbox:
@@ -80,4 +87,6 @@ def wait(
         if not tasks[0].cancelled():
             tasks[0].exception()
         raise interrupts[0]
+    if tasks[0].cancelled():
+        raise MaestroError("It was stopped, because the project was closed.")
     return tasks[0].result()

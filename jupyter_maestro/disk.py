@@ -15,6 +15,10 @@ def maestro_home() -> Path:
     return Path(os.environ.get("MAESTRO_HOME") or "~/.config/jupyter-maestro").expanduser().resolve()
 
 
+def user_path(path: str | os.PathLike[str]) -> Path:
+    return Path(os.path.expanduser(path))  # Path's own method raises for an unknown user
+
+
 def stamp(path: Path) -> Stamp:
     """A value that differs once the file has been changed, made or removed."""
     try:

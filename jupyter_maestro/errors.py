@@ -29,6 +29,14 @@ class ToolError(MaestroError):
     """A tool could not do what was asked, such as read a file that is not there."""
 
 
+class Missing(ToolError):
+    """The file or folder is not there."""
+
+
+class Conflict(ToolError):
+    """Something is there already."""
+
+
 class BackendError(MaestroError):
     """A sandbox could not be started, or was lost."""
 

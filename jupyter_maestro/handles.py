@@ -3,17 +3,17 @@
 import os
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from .agents.runtime import Runtime
 from .bridge import wait
+from .disk import user_path
 from .errors import InputError
 from .jsontext import Json
 from .store.batches import Progress
 from .store.records import Filters
 from .store.trajectory import Trajectory
-from .tools import files
+from .tools import files, transfers
 from .tools.base import Tool
 from .tools.command import Run
 
@@ -49,7 +49,7 @@ class Workspace:
         return CommandResult(**self._call(Run, {"command": command, "cwd": os.fspath(cwd), "timeout": timeout}))
 
     def read(self, path: PathLike) -> bytes:
-        return bytes(self._call(files.Download, {"path": os.fspath(path)})["content"])
+        return bytes(self._call(transfers.Download, {"path": os.fspath(path)})["content"])
 
     def write(self, path: PathLike, content: str | bytes) -> Json:
         return self._call(files.Write, {"path": os.fspath(path), "content": content})
@@ -126,7 +126,7 @@ class Batch:
 
         if reasoning not in ("keep", "drop"):
             raise InputError(f"reasoning is 'keep' or 'drop', not {reasoning!r}.")
-        path = Path(out).expanduser()
+        path = user_path(out)
         if not overwrite:
             refuse_other_data(path)
         return export(self._runtime, self.name, format, path, Filters(success, min_reward), reasoning == "keep")

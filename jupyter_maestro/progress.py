@@ -5,6 +5,7 @@ import time
 from typing import TYPE_CHECKING
 
 from .store.batches import Progress
+from .store.trajectory import Trajectory
 
 if TYPE_CHECKING:
     import rich.progress
@@ -25,6 +26,12 @@ def counts(progress: Progress) -> str:
 
 def summary(progress: Progress) -> str:
     return f"{progress.name}{' (replay)' if progress.replay else ''}: {progress.state}, {counts(progress)}"
+
+
+def verdict(run: Trajectory) -> str:
+    facts = [run.status + (f" ({run.reason})" if run.reason else ""), f"{run.turns} turn(s)", money(run.cost)]
+    facts += [f"reward {run.reward:g}"] if run.reward is not None else []
+    return f"Run {run.run_id}{' (replay)' if run.replay else ''}: {', '.join(facts)}"
 
 
 class Meter:
@@ -69,9 +76,10 @@ def _two_line_bar() -> "rich.progress.Progress":
 
 
 class BatchMeter(Meter):
-    def update(self, progress: Progress) -> None:
+    def update(self, progress: Progress, trouble: str) -> None:
         saved = time.strftime("%H:%M:%S", time.localtime(progress.checkpoint)) if progress.checkpoint else "none yet"
-        self.show(progress.total - progress.remaining, progress.total, f"{counts(progress)}, checkpoint {saved}")
+        text = f"{counts(progress)}, checkpoint {saved}" + (trouble and f"; retrying after {trouble[:100]!r}")
+        self.show(progress.total - progress.remaining, progress.total, text)
 
 
 class PullMeters:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from . import bridge
 from .agents.runtime import Runtime
+from .agents.status import BackendStatus, backend_statuses
 from .config.load import find_project, pick
 from .errors import InputError, MaestroError
 from .handles import Batch, PathLike, Workspace
@@ -23,7 +24,6 @@ from .store.events import Message
 from .store.trajectory import Trajectory
 from .tools import catalog
 from .tools.base import Tool
-from .tools.gate import Caller
 
 if TYPE_CHECKING:
     from .agents.agent import Agent
@@ -78,8 +78,7 @@ class Project:
 
     def _call(self, backend: str | None, tool: type[Tool], arguments: Mapping[str, object]) -> Json:
         runtime = self.runtime
-        caller = Caller("person", runtime.journal(), runtime.workspaces, runtime.terms)
-        return bridge.wait(runtime.gate.call(caller, catalog.validate(tool, arguments), backend))
+        return bridge.wait(runtime.gate.call(runtime.person(), catalog.validate(tool, arguments), backend))
 
     def call(self, tool: str, /, backend: str | None = None, **arguments: object) -> Json:
         """Call a tool as your own action, which counts as your approval."""
@@ -89,6 +88,10 @@ class Project:
         if backend:
             pick("backend", backend, self.runtime.terms().config.backends)
         return Workspace(functools.partial(self._call, backend))
+
+    def backends(self) -> list[BackendStatus]:
+        """Each backend's state, and what it enforces. No sandbox is started."""
+        return bridge.wait(backend_statuses(self.runtime))
 
     def check(self, tool: str, /, backend: str | None = None, **arguments: object) -> Decision:
         """What the policy would decide for an agent's call. Nothing runs."""
@@ -113,24 +116,33 @@ class Project:
         backend: str | None = None,
         model: str | None = None,
         allow: Sequence[str] | str = (),
+        session: str | None = None,
         on_text: Callable[[str], object] | None = None,
         on_message: Callable[[Message], object] | None = None,
         on_request: Callable[[Request], object] = _announce,
     ) -> Trajectory:
-        """Run an agent once, in its backend's workspace. Text alone is taken as the input `prompt`."""
+        """Run an agent once, in its backend's workspace. Text alone is taken as the input `prompt`.
+
+        With the `session` of an earlier run, it goes on with that conversation.
+        """
         from .agents.agent import ReadyAgent
-        from .agents.single import run_once
+        from .agents.single import SingleRun, Watchers, for_conversation
         from .datalab.datasets import plain
 
+        if not isinstance(inputs, str | Mapping):
+            raise InputError("The inputs are text, or a dict.")
         try:
             source = plain({"prompt": inputs} if isinstance(inputs, str) else inputs)
         except ValueError as error:
             raise InputError(f"The inputs: {error}.") from None
-        patterns = [allow] if isinstance(allow, str) else allow
-        ready = ReadyAgent(self.runtime, self._agent(agent, backend, model), patterns)
+        patterns = [allow] if isinstance(allow, str) else allow or ()
+        defined = self._agent(agent, backend, model)
+        ready = ReadyAgent(self.runtime, for_conversation(defined, first=False) if session else defined, patterns)
         mailbox = bridge.Mailbox()
-        watchers = mailbox.relay(on_text), mailbox.relay(on_message), mailbox.relay(on_request)
-        return self.trajectory(bridge.wait(run_once(self.runtime, ready, source, *watchers), mailbox))
+        watchers = Watchers(mailbox.relay(on_text), mailbox.relay(on_message), mailbox.relay(on_request))
+        return self.trajectory(
+            bridge.wait(SingleRun(self.runtime, ready, source, watchers, session).perform(), mailbox)
+        )
 
     def run_batch(
         self,
@@ -157,7 +169,8 @@ class Project:
 
         runtime, settings = self.runtime, plan.Options.of({"name": name, **options})
         ready = ReadyAgent(runtime, self._agent(agent, backend, model), settings.allow)
-        plan.settle_tools(ready, settings, confirm)
+        if (left_out := plan.settle_tools(ready, settings, confirm)) and progress:
+            print(f"Left out, since they were not granted: {', '.join(left_out)}.", file=sys.stderr)
         backends = bridge.wait(ready.choose_backends(runtime))
         with runtime.batches.owning(name), contextlib.closing(CheckedRows(runtime.database.folder)) as checked:
             planned = plan.make_plan(runtime, ready, backends, rows, checked, settings, confirm)
@@ -166,7 +179,7 @@ class Project:
 
             def tick() -> None:
                 if progress and job.progress:
-                    meter.update(job.progress)
+                    meter.update(job.progress, ready.model.trouble)
 
             def interrupt(count: int) -> None:
                 job.interrupt(count)
@@ -177,7 +190,7 @@ class Project:
             finally:
                 meter.close()
                 if job.progress and settings.out:
-                    export.write_folder(runtime, name, settings.out.expanduser())
+                    export.write_folder(runtime, name, settings.out)
         result = self.batch(name)
         if progress and check:
             status = result.status()
@@ -196,11 +209,15 @@ class Project:
         return self.runtime.records.trajectory(run_id)
 
     def artifacts(self, run_id: str) -> dict[str, bytes]:
-        """By path, the files that a batch's run made, or those that a single run's own files replaced."""
+        """The files that a run made or changed, by path."""
         return {a["path"]: self.runtime.records.content(a["hash"]) for a in self.trajectory(run_id).artifacts}
 
     def log(self, run: str | None = None, last: int | None = None) -> Iterator[Json]:
         return map(self.runtime.redactor().scrub, self.runtime.records.log(run, last))
+
+    def search_log(self, text: str, before: int | None = None) -> Iterator[Json]:
+        """The events that hold all of the words, newest first."""
+        return map(self.runtime.redactor().scrub, self.runtime.records.search(text.split()[:20], before))
 
     def approvals(self) -> list[Request]:
         return self.runtime.approvals.pending()

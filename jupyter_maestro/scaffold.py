@@ -53,7 +53,9 @@ def _choose_model() -> Choice:
             # A key that is meant for another server must not go to OpenAI.
             elsewhere = os.environ.get("OPENAI_BASE_URL") if variable == "OPENAI_API_KEY" else None
             return Choice(elsewhere or base_url, model, variable)
-    host = os.environ.get("OLLAMA_HOST", "127.0.0.1").removeprefix("http://").replace("0.0.0.0", "127.0.0.1")
+    host = (
+        os.environ.get("OLLAMA_HOST", "127.0.0.1").rstrip("/").removeprefix("http://").replace("0.0.0.0", "127.0.0.1")
+    )
     base_url = f"{host if '://' in host else 'http://' + host}{'' if ':' in host else ':11434'}/v1"
     served = served_models(base_url) if trust.is_loopback(base_url) else None
     if chat_models := [name for name in served or () if "embed" not in name]:

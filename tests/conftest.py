@@ -1,10 +1,13 @@
 import contextlib
+import itertools
 import os
+import signal
 import tempfile
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+from .support.jupyter import serving
 from .support.model_server import ModelServer
 from .support.site import Site
 
@@ -12,6 +15,8 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+# A background job ignores Ctrl-C, and so would the processes that tests send it to.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)
@@ -23,7 +28,12 @@ def private_home(tmp_path, monkeypatch):
     monkeypatch.setenv("TMPDIR", str(tmp_path / "tmp"))
     monkeypatch.setattr(tempfile, "tempdir", None)
     for name in list(os.environ):
-        if name.endswith("_API_KEY") or name in ("MAESTRO_STORE", "OPENAI_BASE_URL"):
+        if name.endswith("_API_KEY") or name in (
+            "MAESTRO_STORE",
+            "MAESTRO_CEILING",
+            "MAESTRO_IN_JUPYTER",
+            "OPENAI_BASE_URL",
+        ):
             monkeypatch.delenv(name)
     return tmp_path / "maestro-home"
 
@@ -45,3 +55,15 @@ def pytest_sessionfinish(session):
     if skipped and os.environ.get("MAESTRO_TEST_NO_SKIPS"):
         print(f"\n{len(skipped)} test(s) were skipped, and MAESTRO_TEST_NO_SKIPS is set.")
         session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+
+@pytest.fixture
+def serve(site, tmp_path):
+    """Starts Jupyter servers on the project's folder."""
+    with contextlib.ExitStack() as stack:
+        numbers = itertools.count()
+
+        def start(config="", root=site.folder):
+            return stack.enter_context(serving(root, tmp_path / f"jupyter{next(numbers)}", config))
+
+        yield start

@@ -1,6 +1,6 @@
 """An agent made ready to run: its model, backend and tools chosen, and its templates compiled."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from pydantic import ValidationError
@@ -11,6 +11,7 @@ from ..errors import ConfigError, InputError, PolicyError
 from ..jsontext import Json, dump
 from ..tools import catalog
 from ..tools.command import Run
+from .references import Reference, find_references
 from .runtime import Runtime
 from .scorers import Check, make_scorer
 from .templates import FileTemplates, Template
@@ -128,6 +129,10 @@ class ReadyAgent:
         if Run.name in used and (refusal := (await runtime.backends.confinement(config, used[Run.name])).refusal):
             raise PolicyError(f"Refused: on backend {used[Run.name]!r}, {refusal}.")
         return {self.backend, *used.values()}
+
+    def references(self, inputs: Json, names: Iterable[str]) -> dict[str, Reference]:
+        wanted = self.config.references and self.needs_sandbox
+        return find_references(inputs, names, self.terms.config.backends) if wanted else {}
 
     def task(self, inputs: Json) -> Task:
         prompt = self._prompt.render(inputs)

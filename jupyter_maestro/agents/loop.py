@@ -31,6 +31,7 @@ class Loop:
         self._clock: asyncio.Timeout | None = None
         self._unanswered: list[ToolCall] = []
         self.output = ""
+        self.may_have_written = False
 
     def say(self, message: Message) -> Message:
         message = self._runtime.scrub(message)
@@ -70,7 +71,7 @@ class Loop:
     async def _turns(self, caller: Caller, budget: Budget | None) -> str | None:
         config = self._agent.config
         for _ in range(config.max_turns):
-            if config.max_cost and (self._journal.cost or 0) >= config.max_cost:
+            if config.max_cost and (self._journal.cost or 0) - self._journal.lost_cost >= config.max_cost:
                 return f"max_cost (${config.max_cost:g}) was reached"
             reply = await self._agent.model.turn(self._conversation, self._journal, budget, self.waiting)
             message = self.say(reply.message)
@@ -99,6 +100,7 @@ class Loop:
             return f"Error: the arguments must be one valid JSON object ({error}). You sent: {sent}"
         try:
             tool = catalog.validate(catalog.find(name), arguments)
+            self.may_have_written |= tool.kind != "read"
             result = await self._runtime.gate.call(caller, tool)
         except PolicyError as error:
             return str(error)

@@ -1,8 +1,8 @@
 """One run from start to end: give the files, let the agent work, keep what it made, and score it."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, replace
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, field, replace
 
 from ..backends.places import Cell, Place
 from ..backends.sandbox import Sandbox
@@ -10,7 +10,7 @@ from ..errors import BackendError, MaestroError, Paused, PolicyError, StoreError
 from ..jsontext import Json
 from ..models.base import Conversation
 from ..models.budget import Budget
-from ..policy.approvals import Answer, Request
+from ..policy.approvals import Answer, Request, whoami
 from ..store.events import Message, RunEnded
 from ..store.journal import RunJournal
 from ..tools.command import Run
@@ -18,6 +18,7 @@ from ..tools.gate import PERSON_OUTPUT_SIZE, Caller
 from ..tools.terms import Terms
 from .agent import ReadyAgent, Task
 from .loop import Loop
+from .references import bring, destinations
 from .run_files import RunFiles
 from .runtime import Runtime
 
@@ -33,6 +34,8 @@ class Surroundings:
     budget: Budget | None = None
     on_text: Callable[[str], None] | None = None
     on_message: Callable[[Message], None] | None = None
+    history: Sequence[Message] = ()
+    user: str = field(default_factory=whoami)
 
 
 class AgentRun:
@@ -40,9 +43,19 @@ class AgentRun:
         self._runtime, self._agent, self._around = runtime, agent, around
         self._journal = journal = around.journal
         redactor = runtime.redactor()
-        self._source, self._task = source, agent.task(redactor.scrub(inputs))
+        # In a batch, a column that the agent does not use is none of its business.
+        named = agent.references(inputs, agent.input_names if journal.slot else inputs)
+        self.references = destinations(named.values(), agent.terms, None if journal.slot else agent.backend)
+        paths = {name: self.references[reference] for name, reference in named.items()}
+        self._source, self._task = source, agent.task(redactor.scrub(inputs | paths))
+        if unmentioned := [path for name, path in paths.items() if name not in agent.input_names]:
+            attached = "".join(f"\n- {path}" for path in unmentioned)
+            self._task = replace(
+                self._task, prompt=f"{self._task.prompt}\n\nAttached files, in the workspace:{attached}"
+            )
         self._files = RunFiles(journal, redactor)
-        conversation = Conversation([], agent.schemas, agent.params, redactor.scrub(source), on_text=around.on_text)
+        conversation = Conversation(list(around.history), agent.schemas, agent.params, redactor.scrub(source))
+        conversation.on_text = around.on_text
         if journal.slot:
             conversation.row, conversation.rollout = journal.slot.row, journal.slot.rollout
         self._loop = Loop(runtime, agent, conversation, journal, around.on_message)
@@ -55,6 +68,7 @@ class AgentRun:
             grants=set(agent.grants),
             ask=self._ask if around.ask else None,
             output_size=agent.config.max_output_chars,
+            user=around.user,
         )
         self.failure: MaestroError | None = None
 
@@ -67,7 +81,7 @@ class AgentRun:
         with self._loop.waiting():
             return await self._around.ask(request)
 
-    async def perform(self) -> RunEnded:
+    async def perform(self, on_start: Callable[[], object] | None = None) -> RunEnded:
         """Run, and commit the result. An interrupted run is recorded as that, and has no result."""
         agent, journal = self._agent, self._journal
         journal.start(
@@ -81,10 +95,14 @@ class AgentRun:
                 "params": agent.params,
                 "tools": journal.attach(agent.schemas_text),
                 "grants": agent.grants,
-            }
+            },
+            self._task.prompt,
         )
         end = RunEnded(type="run_ended", status="error", reason="", output="", reward=None, success=False)
         try:
+            if on_start:
+                await journal.commit()
+                on_start()
             limit, reward = await self._work(self._task)
             end["status"], end["reason"], end["reward"] = ("limit" if limit else "completed", limit or "", reward)
             end["success"] = not limit and (reward is None or reward >= agent.config.pass_at - 1e-9)
@@ -109,14 +127,18 @@ class AgentRun:
 
     async def _work(self, task: Task) -> tuple[str | None, float | None]:
         place, config = self._around.place, self._agent.config
-        if task.files:
-            await self._files.give(await self._sandbox(self._agent.backend), task.files)
+        in_workspace = self._agent.needs_sandbox and not isinstance(place, Cell)
+        if task.files or self.references or in_workspace:
+            sandbox = await self._sandbox(self._agent.backend)
+            for reference, path in self.references.items():
+                await bring(self._runtime, self._caller, reference, sandbox, path)
+            await self._files.give(sandbox, task.files, list(self.references.values()))
         if task.system:
             self._loop.say({"role": "system", "content": task.system})
         self._loop.say({"role": "user", "content": task.prompt})
         limit = await self._loop.run(self._caller, self._around.budget)
         await place.kill_processes()
-        if isinstance(place, Cell) and place.used:
+        if place.used if isinstance(place, Cell) else self._loop.may_have_written:
             await self._files.collect(await self._sandbox(self._agent.backend), config.max_artifact_bytes)
         total = 0.0
         for name, check in task.checks.items():

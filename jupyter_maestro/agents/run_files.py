@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 
 from ..backends import replies
 from ..backends.sandbox import Sandbox
-from ..errors import PolicyError, ToolError
+from ..errors import Missing, PolicyError, ToolError
 from ..policy.secrets import Redactor
 from ..store.events import Artifact, Artifacts
 from ..store.journal import Journal
@@ -18,6 +18,7 @@ class RunFiles:
     def __init__(self, journal: Journal, redactor: Redactor) -> None:
         self._journal, self._redactor = journal, redactor
         self._signatures: dict[str, str] = {}
+        self._since = 0
 
     def _keep(self, path: str, data: bytes, executable: bool = False) -> Artifact:
         data = self._redactor.mask(data)
@@ -28,11 +29,8 @@ class RunFiles:
         backend, before = sandbox.backend.name, {}
         if not sandbox.spec.home:
             for path in files:
-                try:
+                with contextlib.suppress(Missing):
                     before[path] = await sandbox.read(path, MAX_REPLACED_BYTES)
-                except ToolError as error:
-                    if "No such file" not in str(error):
-                        raise
         if before:
             kept = [self._keep(path, data) for path, data in before.items()]
             self._journal.note(
@@ -46,10 +44,14 @@ class RunFiles:
             await sandbox.write(path, text.encode(errors="replace"), follow=not sandbox.spec.home)
         return before
 
-    async def give(self, sandbox: Sandbox, files: dict[str, str]) -> None:
-        await self._stage(sandbox, files)
-        if sandbox.spec.home:
-            self._signatures = (await sandbox.ask(replies.Marked, {"op": "mark", "paths": list(files)}))[0].signatures
+    async def give(self, sandbox: Sandbox, files: dict[str, str], copied: list[str]) -> None:
+        """Write the agent's files, and note how things stand. `copied` are there already."""
+        if files:
+            await self._stage(sandbox, files)
+        if not sandbox.spec.home:
+            self._since = (await sandbox.ask(replies.Moment, {"op": "now"}))[0].moment
+        elif paths := [*files, *copied]:
+            self._signatures = (await sandbox.ask(replies.Marked, {"op": "mark", "paths": paths}))[0].signatures
 
     @contextlib.asynccontextmanager
     async def lent(self, sandbox: Sandbox, files: dict[str, str]) -> AsyncIterator[None]:
@@ -66,8 +68,9 @@ class RunFiles:
                         await sandbox.ask(replies.Shape, {"op": "delete", "path": path, "recursive": False})
 
     async def collect(self, sandbox: Sandbox, room: int) -> None:
-        """Keep the row's changed files, up to `room` bytes."""
-        request = {"op": "collect", "signatures": self._signatures, "max_files": MAX_ARTIFACT_FILES, "max_bytes": room}
+        """Keep the run's changed files, up to `room` bytes."""
+        request = {"op": "collect", "signatures": self._signatures, "since": self._since}
+        request |= {"max_files": MAX_ARTIFACT_FILES, "max_bytes": room}
         try:
             reply, inline = await sandbox.ask(replies.Collected, request)
         except ToolError:  # the agent made the workspace itself unreadable

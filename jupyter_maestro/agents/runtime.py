@@ -1,5 +1,6 @@
 """The parts of an open project, wired together."""
 
+import asyncio
 from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
@@ -12,14 +13,14 @@ from ..errors import ConfigError
 from ..models.client import Model
 from ..models.prices import free, pricing_for
 from ..policy import trust
-from ..policy.approvals import Approvals
+from ..policy.approvals import Approvals, whoami
 from ..policy.secrets import Redactor, Secrets
 from ..policy.vault import Vault
 from ..store.batches import Batches
 from ..store.database import Database
 from ..store.journal import Journal
 from ..store.records import Records
-from ..tools.gate import Gate
+from ..tools.gate import Caller, Gate
 from ..tools.terms import Terms
 
 T = TypeVar("T")
@@ -32,6 +33,7 @@ class Runtime:
         self._secrets = Secrets(Vault())
         self._redactor = Redactor()
         self._models: dict[tuple[str, str], Model] = {}
+        self._tasks: set[asyncio.Task[object]] = set()
         self.database = Database(self._terms.config.store)
         self.records, self.batches = Records(self.database), Batches(self.database)
         self.approvals = Approvals(self.database)
@@ -55,6 +57,10 @@ class Runtime:
     def journal(self) -> Journal:
         self.redactor()
         return Journal(self.database, self.scrub)
+
+    def person(self, user: str | None = None) -> Caller:
+        """For one action of a person's own."""
+        return Caller("person", self.journal(), self.workspaces, self.terms, user=user or whoami())
 
     def model(self, config: Config, name: str) -> Model:
         settings = pick("model", name, config.models)
@@ -81,8 +87,19 @@ class Runtime:
             recordings = replay.from_file(config.path(settings.file or ""))
         return Model(name, replay.ReplayProvider(recordings), free, None)
 
+    def adopt_task(self) -> "asyncio.Task[object]":
+        """Have the current task stopped when the project closes."""
+        task = asyncio.current_task()
+        assert task
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        return task
+
     async def close(self) -> None:
-        await self.workspaces.close()
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+        await self.workspaces.aclose()
         await self.backends.close()
         while self._models:
             await self._models.popitem()[1].provider.close()

@@ -15,7 +15,10 @@ from ..tools.command import Run
 from .templates import FileTemplates, Template
 
 REGEX_SECONDS = 5
-_NUMBER = re.compile(r"((?<![\w)])-)?\$?((?:\d{1,3}(?:,\d{3}(?!\d))+|\d+)(?:\.\d+)?|\.\d+)([eE][-+]?\d{1,3})?")
+_NUMBER = re.compile(
+    r"((?<![\w)])-)?\$?((?:\d{1,3}(?:,\d{3}(?!\d))+|\d+)(?:\.\d+)?|\.\d+)([eE][-+]?\d{1,3})?"
+    r"(?:/([1-9]\d*))?"
+)
 
 
 class Evidence(Protocol):
@@ -109,8 +112,13 @@ class Text:
 
 
 def last_number(text: str) -> Decimal | None:
-    found = _NUMBER.findall(text.replace("\N{MINUS SIGN}", "-").replace("{,}", ","))
-    return Decimal("".join(found[-1]).replace(",", "")) if found else None
+    text = re.sub(r"\{,\}|\\,|[\u202f\u2009]", ",", re.sub("[\u2212\u2013]", "-", text))
+    text = re.sub(r"\\[dt]?frac\{(-?[\d.]+)\}\{(\d+)\}", r"\1/\2", text)
+    if not (found := _NUMBER.findall(text)):
+        return None
+    *digits, divisor = found[-1]
+    number = Decimal("".join(digits).replace(",", ""))
+    return number / Decimal(divisor) if divisor else number
 
 
 class Number:
@@ -123,7 +131,7 @@ class Number:
         value = self._value.render(inputs)
         if (expected := last_number(value)) is None:
             raise InputError(f"{self._value.key} holds no number: {value[:80]!r}.")
-        if re.fullmatch(r"\s*-?[\d.]+,(\d{1,2}|\d{4,})\s*|\s*-?\d+\s*/\s*\d+\s*", value):
+        if re.fullmatch(r"\s*-?[\d.]+,(\d{1,2}|\d{4,})\s*", value):
             raise InputError(f"{self._value.key} is {value!r}, which is ambiguous. Write it with a decimal point.")
 
         async def check(evidence: Evidence) -> Verdict:

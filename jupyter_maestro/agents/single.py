@@ -1,54 +1,91 @@
-"""Run an agent once, in its backend's own workspace, with someone watching."""
+"""A run in its backend's own workspace, with someone watching. Runs that follow one another make a session."""
 
+import contextlib
 from collections.abc import Callable
+from dataclasses import dataclass
 
 from ..backends.places import Workspaces
 from ..jsontext import Json
-from ..policy.approvals import Request
+from ..policy.approvals import Request, whoami
 from ..policy.secrets import StreamRedactor
 from ..store.events import Message
 from ..store.journal import RunJournal
-from .agent import ReadyAgent
+from .agent import Agent, ReadyAgent
+from .references import require
 from .run import AgentRun, Surroundings
 from .runtime import Runtime
 
 
-async def run_once(
-    runtime: Runtime,
-    agent: ReadyAgent,
-    inputs: Json,
-    on_text: Callable[[str], None] | None,
-    on_message: Callable[[Message], None] | None,
-    on_request: Callable[[Request], None] | None,
-) -> str:
-    """Gives the run's id."""
-    stream = StreamRedactor(runtime.redactor())
+@dataclass(frozen=True)
+class Watchers:
+    on_text: Callable[[str], None] | None = None
+    on_message: Callable[[Message], None] | None = None
+    on_request: Callable[[Request], None] | None = None
 
-    def show_text(text: str, last: bool = False) -> None:
-        if on_text and (safe := stream.feed(text, last)):
-            on_text(safe)
 
-    def show_message(message: Message) -> None:
-        show_text("", last=True)
-        if on_message:
-            on_message(message)
+def for_conversation(agent: Agent, first: bool) -> Agent:
+    """The agent as someone to talk to: what is typed is the prompt, and there is no task to set or score."""
+    changes = {"prompt": "{{ prompt }}", "files": {}, "scorers": {}} | ({} if first else {"system": ""})
+    return Agent(agent.name, agent.config.model_copy(update=changes))
 
-    # Guests of its own, so that ending the agent's processes spares the user's.
-    place, journal = Workspaces(), RunJournal(runtime.database, runtime.scrub)
-    around = Surroundings(
-        journal=journal,
-        place=place,
-        terms=runtime.terms,
-        ask=lambda request: runtime.approvals.ask(request, on_request),
-        on_text=show_text if on_text else None,
-        on_message=show_message,
-    )
-    try:
-        backends = await agent.choose_backends(runtime)
-        run = AgentRun(runtime, agent, inputs, inputs, around)
-        for backend in backends:  # a sandbox that cannot start shows before a model is paid
-            await (await runtime.gate.sandbox(agent.terms, place, backend)).connect()
-        await run.perform()
-    finally:
-        await place.close()
-    return journal.run
+
+def history(runtime: Runtime, session: str) -> list[Message]:
+    """The conversation so far. Calls that a stop left open get a result, since servers demand one."""
+    messages: list[Message] = []
+    for row in runtime.records.runs_of(session):
+        own = runtime.records.load(row).messages
+        last = max((n for n, message in enumerate(own) if message["role"] != "tool"), default=None)
+        open_calls = own[last].get("tool_calls", [])[len(own) - last - 1 :] if last is not None else []
+        messages += own
+        messages += [{"role": "tool", "tool_call_id": c["id"], "content": "Stopped by the user."} for c in open_calls]
+    return messages
+
+
+class SingleRun:
+    def __init__(
+        self,
+        runtime: Runtime,
+        agent: ReadyAgent,
+        inputs: Json,
+        watchers: Watchers,
+        session: str | None = None,
+        user: str | None = None,
+    ) -> None:
+        self._runtime, self._agent, self._inputs, self._watchers = runtime, agent, inputs, watchers
+        self._stream = StreamRedactor(runtime.redactor())
+        # Guests of its own, so that ending the agent's processes spares the user's.
+        self._place = Workspaces()
+        self.journal = RunJournal(runtime.database, runtime.scrub, session)
+        self._around = Surroundings(
+            journal=self.journal,
+            place=self._place,
+            terms=runtime.terms,
+            ask=lambda request: runtime.approvals.ask(request, watchers.on_request),
+            on_text=self._show_text if watchers.on_text else None,
+            on_message=self._show_message,
+            history=history(runtime, session) if session else [],
+            user=user or whoami(),
+        )
+
+    def _show_text(self, text: str, last: bool = False) -> None:
+        if self._watchers.on_text and (safe := self._stream.feed(text, last)):
+            self._watchers.on_text(safe)
+
+    def _show_message(self, message: Message) -> None:
+        self._show_text("", last=True)
+        if self._watchers.on_message:
+            self._watchers.on_message(message)
+
+    async def perform(self, on_start: Callable[[], object] | None = None) -> str:
+        """Gives the run's id. What is wrong with the inputs or the sandbox shows before a model is paid."""
+        runtime, agent = self._runtime, self._agent
+        runtime.adopt_task()
+        async with contextlib.aclosing(self._place):
+            backends = await agent.choose_backends(runtime)
+            run = AgentRun(runtime, agent, self._inputs, self._inputs, self._around)
+            for reference in run.references:
+                await require(runtime, runtime.person(self._around.user), reference)
+            for backend in backends:
+                await (await runtime.gate.sandbox(agent.terms, self._place, backend)).connect()
+            await run.perform(on_start)
+        return self.journal.run

@@ -3,7 +3,7 @@
 import functools
 import re
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Literal
 
 import jinja2
@@ -22,12 +22,16 @@ def as_text(value: object) -> str:
     """An empty cell is no text, and a list or an object is its JSON."""
     if value is None:
         return ""
-    return dump(value).decode() if isinstance(value, dict | list) else str(value)
+    if isinstance(value, str | int | float | jinja2.Undefined):
+        return str(value)
+    if isinstance(value, Iterable):
+        return dump(value if isinstance(value, dict) else list(value)).decode()
+    raise TypeError(f"{getattr(value, '__name__', value)!r} is not a value of the row")
 
 
 def _shell_slot(value: object) -> str:
     # Carried out of the template in a form that no value can forge, and quoted once its place is known.
-    words = value if isinstance(value, list | tuple) else [value]
+    words = value if isinstance(value, list | tuple | Iterator) else [value]
     return f"\0{','.join('x' + as_text(word).encode(errors='replace').hex() for word in words)}\0"
 
 
@@ -55,7 +59,13 @@ def _environment(language: Language) -> jinja2.Environment:
         comment_end_string="##}",
     )
     environment.globals = {"range": environment.globals["range"]}
+    for name in ("trim", "upper", "lower", "title", "capitalize", "string", "indent"):
+        environment.filters[name] = functools.partial(_on_text, environment.filters[name])
     return environment
+
+
+def _on_text(function: Callable[..., str], value: object, *arguments: object, **keywords: object) -> str:
+    return function(as_text(value), *arguments, **keywords)
 
 
 @functools.lru_cache(256)
@@ -65,7 +75,8 @@ def _quotes_around_slots(command: str) -> list[str]:
     for slot in re.finditer(_SLOT.encode(), command.encode(errors="replace")):
         node, kinds = root.descendant_for_byte_range(*slot.span()), []
         while node and not (node.type == "command_substitution" and (node.text or b"")[:1] == b"$"):
-            kinds.append("arithmetic" if node.children and node.children[0].type == "((" else node.type)
+            compares = node.type == "test_command" and re.match(rb"\[\[.* -(eq|ne|[lg][te]|v) ", node.text or b"")
+            kinds.append("arithmetic" if compares or (node.children and node.children[0].type == "((") else node.type)
             node = node.parent
         unsafe = r"heredoc_body|comment|ansi_c_string|command_substitution|expansion|arithmetic.*|subscript|ERROR"
         escaped = command.encode(errors="replace")[: slot.start()].endswith((b"\\", b"$"))

@@ -11,6 +11,7 @@ WORKSPACE, HOME = "/workspace", "/scratch"
 HOME_ENVIRONMENT = {"HOME": HOME, "TMPDIR": HOME}
 # Places that commands can mark and a reset does not empty. If one differs, the sandbox is destroyed.
 WATCHED = ["/dev", "/dev/mqueue", "/proc/sysvipc/shm", "/proc/sysvipc/msg", "/proc/sysvipc/sem"]
+WATCHED += ["/proc/net/tcp", "/proc/net/tcp6"]  # a closed connection keeps its port for a minute
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class Spec:
     private: tuple[str, ...]  # never exposed, even inside something that is
     project: Path
     home: Path | None = None  # given for a row, whose folders are scratch and whose sandbox is its own
+    terminal: bool = False
 
 
 @dataclass(frozen=True)

@@ -59,10 +59,10 @@ class Connection:
         future = self._waiting[request] = self._loop.create_future()
         return request, future
 
-    def tell(self, fields: Json) -> None:
+    def tell(self, fields: Json, body: bytes = b"") -> None:
         """Send a request whose answer does not matter."""
         if self.alive:
-            self.send(fields)[1].cancel()
+            self.send(fields, body)[1].cancel()
 
     async def request(self, fields: Json, body: bytes, seconds: float) -> Reply:
         request, future = self.send(fields, body)

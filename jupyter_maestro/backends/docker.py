@@ -15,6 +15,7 @@ from typing import TypeVar
 
 import docker.errors
 from docker.types import LogConfig, Mount
+from docker.utils import parse_bytes
 
 from ..config.schema import DockerConfig
 from ..errors import BackendError
@@ -94,11 +95,12 @@ class DockerBackend:
         mounts += [Mount(f"{WORKSPACE}/{name}", str(writable[name]), "bind") for name in writable if name != "."]
         # An image's volumes would be writable places that no reset empties.
         volumes = set(self._image["Config"].get("Volumes") or ()) - {WORKSPACE, HOME}
-        tmpfs = dict.fromkeys(sorted(volumes), "ro") | {"/tmp": "rw,noexec,nosuid,nodev,mode=1777"}
+        size = f"size={int(parse_bytes(config.memory)) // 2}"  # it counts as memory, and must not take it all
+        tmpfs = dict.fromkeys(sorted(volumes), "ro") | {"/tmp": f"rw,noexec,nosuid,nodev,mode=1777,{size}"}
         if spec.home:
             mounts.append(Mount(HOME, str(spec.home), "bind"))
         else:
-            tmpfs[HOME] = f"rw,exec,nosuid,nodev,mode=700,uid={uid},gid={gid}"
+            tmpfs[HOME] = f"rw,exec,nosuid,nodev,mode=700,uid={uid},gid={gid},{size}"
         for path, shown in read_paths_only(spec).layers():
             if not shown and os.path.isdir(path):
                 tmpfs[path] = "ro"
@@ -126,7 +128,7 @@ class DockerBackend:
             "platform": config.platform,
             "entrypoint": ["python3"],
             "user": f"{uid}:{gid}",
-            "hostname": "sandbox",
+            "hostname": "localhost",
             "working_dir": "/",
             "labels": {LABEL: "row" if spec.home else "workspace"},
             "healthcheck": {"test": ["NONE"]},

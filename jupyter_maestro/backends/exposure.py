@@ -39,11 +39,20 @@ def interpreter() -> str:
     return os.path.realpath(sys.executable)
 
 
+def _base_python(program: Path) -> list[Path]:
+    """The installation behind a venv's link, under each name that leads to it. A command may have made that link."""
+    prefixes: list[Path] = []
+    while program.is_symlink() and len(prefixes) < 10:
+        program = Path(os.path.normpath(program.parent / os.readlink(program)))
+        prefixes.append(program.parent.parent)
+    return [prefix for prefix in prefixes if any(prefix.glob("lib*/python3*/os.py"))]
+
+
 def _prefixes(folder: Path) -> list[Path]:
     """The whole installation, for a folder of programs that cannot run without it."""
     prefix = folder.parent
     if os.path.isfile(prefix / "pyvenv.cfg"):
-        return [prefix, Path(os.path.realpath(folder / "python")).parent.parent]
+        return [prefix, *_base_python(folder / "python")]
     is_pyenv = folder.name == "shims" and os.path.isdir(prefix / "versions")
     is_pyenv_version = prefix.parent.name == "versions" and os.path.isdir(prefix.parent.parent / "shims")
     return [prefix] if is_pyenv or is_pyenv_version or os.path.isdir(prefix / "conda-meta") else []
@@ -95,14 +104,17 @@ def host_exposure(spec: Spec, search_path: str) -> Exposure:
     def safe(folder: str | Path) -> bool:
         real = os.path.realpath(folder)
         shared = real in ("/tmp", "/var", "/var/tmp") or within(real, "/dev") or within(real, "/proc")
-        return not shared and not any(within(other, real) for other in closed)
+        # In the project, a link may be a stranger's or a command's.
+        planted = any(within(str(folder), top) and not within(real, top) for top in (closed[1], str(spec.folder)))
+        return not shared and not planted and not any(within(other, real) for other in closed)
 
     entries = [os.path.normpath(entry) for entry in search_path.split(":") if entry.startswith("/")]
-    entries = [entry for entry in dict.fromkeys(entries) if safe(entry) or within(entry, "/usr")]
+    entries = [entry for entry in dict.fromkeys(entries) if safe(entry)]
     own = [sys.base_prefix if safe(sys.base_prefix) else os.path.dirname(os.__file__), interpreter()]
     prefixes = [str(prefix) for entry in entries for prefix in _prefixes(Path(entry)) if safe(prefix)]
     folders = [*SYSTEM, *own, *prefixes, *entries, *spec.read_paths]
-    return _expose(folders, list(spec.private), [c for c in closed if c != "/"], ":".join(entries) or DEFAULT_PATH)
+    closed = [folder for folder in closed if folder != "/" and not any(within(folder, p) for p in spec.read_paths)]
+    return _expose(folders, list(spec.private), closed, ":".join(entries) or DEFAULT_PATH)
 
 
 def landlock_grants(exposure: Exposure) -> tuple[list[str], list[str]]:

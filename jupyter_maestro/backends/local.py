@@ -17,8 +17,8 @@ from .bundle import python_arguments
 from .exposure import DEFAULT_PATH, Exposure, host_exposure, interpreter, landlock_grants
 from .folders import ScratchFolder, writable_folders
 
-_ISOLATE = ["--unshare-all", "--cap-drop", "ALL", "--new-session", "--as-pid-1", "--hostname", "sandbox"]
-_DEVICES = [f"/dev/{name}" for name in ("null", "zero", "full", "random", "urandom")]
+_ISOLATE = ["--unshare-all", "--cap-drop", "ALL", "--new-session", "--as-pid-1", "--hostname", "localhost"]
+_DEVICES = [f"/dev/{name}" for name in ("null", "zero", "full", "random", "urandom", "tty")]
 _CPU_FACTS = "/sys/devices/system/cpu"
 _NO_LIMITS = "no limits on processes, memory or CPU"
 
@@ -45,6 +45,7 @@ def _confinement(wanted: bool | str) -> Confinement:
     if wanted != "bubblewrap":
         if version := landlock.abi():
             gaps = [_NO_LIMITS, "file modes and times are not protected", "other processes can be listed"]
+            gaps.append("no /tmp or /dev/shm, so Python's multiprocessing does not work")
             gaps += ["your other processes can be signalled"] if version < 6 else []
             enforces = ("writes", "no network", "hidden home folder", "no sockets", "no capabilities")
             return Confinement("landlock", enforces, tuple(gaps))
@@ -144,6 +145,7 @@ class LocalBackend:
 
 def _bubblewrap(spec: Spec, exposure: Exposure, home: str) -> list[str]:
     arguments = [shutil.which("bwrap") or "bwrap", *_ISOLATE, "--proc", "/proc", "--dev", "/dev"]
+    arguments += ["--mqueue", "/dev/mqueue"]
     # Root without capabilities still owns these, and could set the whole machine's parameters.
     for path in ("/proc/sys", "/proc/sysrq-trigger", "/proc/irq", "/proc/bus", _CPU_FACTS):
         arguments += ["--ro-bind-try", path, path]

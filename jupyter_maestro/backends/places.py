@@ -40,10 +40,15 @@ def workspace_folder(config: Config, backend: str, private: tuple[str, ...]) -> 
 class Workspaces:
     """The backends' own folders. Files last, and processes live until this is closed."""
 
-    def __init__(self) -> None:
+    def __init__(self, terminal: bool = False) -> None:
+        self._terminal = terminal
         self._sandboxes: dict[str, Sandbox] = {}
 
+    def running(self, backend: str) -> bool:
+        return backend in self._sandboxes and self._sandboxes[backend].running
+
     async def sandbox(self, backend: Backend, spec: Spec) -> Sandbox:
+        spec = replace(spec, terminal=True) if self._terminal else spec
         old = self._sandboxes.get(backend.name)
         if old and old.backend is backend and old.spec == spec and not old.stale:
             return old
@@ -56,7 +61,7 @@ class Workspaces:
         for sandbox in list(self._sandboxes.values()):
             await sandbox.kill_processes()
 
-    async def close(self) -> None:
+    async def aclose(self) -> None:
         sandboxes, self._sandboxes = self._sandboxes, {}
         await asyncio.gather(*(sandbox.close() for sandbox in sandboxes.values()))
 
@@ -68,6 +73,10 @@ class Cell:
         self._scratch: ScratchFolder | None = None
         self._sandboxes: dict[tuple[Backend, tuple[str, ...]], Sandbox] = {}
         self.used = False
+
+    @property
+    def alive(self) -> bool:
+        return all(sandbox.running for sandbox in self._sandboxes.values())
 
     async def sandbox(self, backend: Backend, spec: Spec) -> Sandbox:
         self.used = True
@@ -118,6 +127,8 @@ class Pool:
 
     @contextlib.asynccontextmanager
     async def cell(self) -> AsyncIterator[Cell]:
+        while self._idle and not self._idle[-1].alive:
+            self._destroy(self._idle.pop())
         cell, clean = self._idle.pop() if self._idle else Cell(), False
         try:
             yield cell

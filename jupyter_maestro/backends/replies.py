@@ -25,6 +25,7 @@ class Hello(Shape):
 class Failure(Shape):
     error: str
     refused: bool
+    missing: bool
 
 
 class Captured(Shape):
@@ -87,3 +88,21 @@ class Collected(Shape):
     deleted: list[str]
     left_out: list[dict[str, str]] = Field(max_length=200)
     left_out_count: Size
+
+
+class Moment(Shape):
+    moment: Size
+
+
+# A name, a size, the time of the last change, and whether it is a folder.
+Listed = Annotated[tuple[str, Size, Annotated[float, Field(allow_inf_nan=False)], bool], Field(strict=False)]
+
+
+class Described(Shape):
+    self: Listed
+    entries: list[Listed]
+    sha256: str | None
+
+
+class Output(Shape):
+    exit_code: int | None

@@ -1,13 +1,14 @@
 """One sandbox: started on first use, and started again on the same files if its guest is lost."""
 
 import asyncio
+import io
 import itertools
 from collections.abc import AsyncIterator
-from typing import TypeVar
+from typing import IO, TypeVar
 
 from pydantic import ValidationError
 
-from ..errors import BackendError, PolicyError, ToolError
+from ..errors import BackendError, Missing, PolicyError, ToolError
 from ..guest.frames import CHUNK, KILLED
 from ..jsontext import Json
 from .base import Backend, Spec
@@ -45,7 +46,8 @@ class Sandbox:
             if self._closed:
                 raise GuestLost("the sandbox was closed")
             if self._connection and not self._connection.alive:
-                await self._connection.close()
+                if not await self.was_killed_from_inside() and self.spec.home:
+                    raise GuestLost("the row's sandbox was lost")
                 self.reusable = False  # the new guest cannot know what the old one started with
             if not self._connection or not self._connection.alive:
                 self._connection = await self._start()
@@ -65,23 +67,25 @@ class Sandbox:
         self._mounted = identity(self.spec)
         connection = Connection(launch.stream)
         settings = {"write_paths": list(self.spec.write_paths), "disposable": self.spec.home is not None}
+        settings["terminal"] = self.spec.terminal
         try:
             hello = await connection.start(settings | launch.settings)
         except BackendError as error:
             raise BackendError(f"Backend {self.backend.name!r} did not start: {error}") from None
-        self.account = _shaped(connection, Hello, hello).account
+        self.account = shaped(connection, Hello, hello).account
         return connection
 
     async def ask(self, shape: type[S], fields: Json, body: bytes = b"") -> tuple[S, bytes]:
         connection = await self.connect()
         reply, data = await connection.request(fields, body, fields.get("timeout", FILE_SECONDS) + 30)
         if "error" in reply:
-            failure = _shaped(connection, Failure, reply)
+            failure = shaped(connection, Failure, reply)
             if failure.refused:
                 raise PolicyError(f"Refused: {failure.error}.")
             subject = fields.get("path") or fields.get("cwd")
-            raise ToolError(f"{subject!r}: {failure.error}." if subject else f"{failure.error}.")
-        return _shaped(connection, shape, reply), data
+            kind = Missing if failure.missing else ToolError
+            raise kind(f"{subject!r}: {failure.error}." if subject else f"{failure.error}.")
+        return shaped(connection, shape, reply), data
 
     async def download(self, path: str) -> AsyncIterator[bytes]:
         fields = {"op": "download", "stream": next(_streams), "path": path, "first": True}
@@ -105,11 +109,17 @@ class Sandbox:
         return b"".join(chunks)
 
     async def write(self, path: str, data: bytes, follow: bool = True) -> None:
+        await self.upload(path, io.BytesIO(data), follow)
+
+    async def upload(self, path: str, source: IO[bytes], follow: bool = True) -> None:
         fields = {"op": "upload", "stream": next(_streams), "path": path, "follow": follow}
+        fields |= {"first": True, "last": False}
         try:
-            for start in range(0, max(len(data), 1), CHUNK):
-                place = {"first": start == 0, "last": start + CHUNK >= len(data)}
-                await self.ask(Shape, fields | place, data[start : start + CHUNK])
+            while not fields["last"]:
+                chunk = source.read(CHUNK)
+                fields["last"] = len(chunk) < CHUNK
+                await self.ask(Shape, fields, chunk)
+                fields["first"] = False
         except BaseException:
             self._drop(fields)
             raise
@@ -135,7 +145,7 @@ class Sandbox:
                 await self._connection.close()
 
 
-def _shaped(connection: Connection, shape: type[S], reply: Json) -> S:
+def shaped(connection: Connection, shape: type[S], reply: Json) -> S:
     try:
         return shape.model_validate(reply)
     except ValidationError:

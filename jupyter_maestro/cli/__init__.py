@@ -1,16 +1,30 @@
 """The `maestro` command. Its modules import the core only when a command runs."""
 
 import gc
+import json
 import signal
+import sys
 
-from . import batches, calls, security, setup
+import click
+
+from . import batches, calls, security, setup, shell
 from .base import maestro
 
-__all__ = ["batches", "calls", "maestro", "main", "security", "setup"]
+__all__ = ["batches", "calls", "maestro", "main", "security", "setup", "shell"]
 
 
 def main() -> None:
     # Imports make many objects and no garbage, and collecting during them is a fifth of the start.
     gc.set_threshold(50_000)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    maestro(prog_name="maestro")
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+            signal.signal(number, signal.default_int_handler)
+    try:
+        sys.exit(maestro.main(prog_name="maestro", standalone_mode=False))
+    except click.Abort:
+        sys.exit("Interrupted.")
+    except click.ClickException as error:
+        error.show()
+        if "--json" in sys.argv:
+            click.echo(json.dumps({"error": error.format_message(), "type": "UsageError"}))
+        sys.exit(error.exit_code)

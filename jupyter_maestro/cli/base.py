@@ -1,58 +1,14 @@
 """What all commands share: the project, `--json`, errors and exit statuses."""
 
-import functools
-import json
-import re
-import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from ..errors import InputError, MaestroError
 from ..version import __version__
-
-if TYPE_CHECKING:
-    from ..project import Project
-
-_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-
-
-def plain(text: str) -> str:
-    """Text from a model or a sandbox must not be able to drive the terminal, or hide part of itself."""
-    return _UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), text.replace("\r\n", "\n"))
-
-
-def tell(text: str, **style: Any) -> None:
-    click.echo(click.style(plain(text), **style), err=True)
-
-
-class Session:
-    """One invocation."""
-
-    def __init__(self) -> None:
-        self.start = Path()
-        self.as_json = False
-
-    @functools.cached_property
-    def project(self) -> "Project":
-        from ..project import Project
-
-        return click.get_current_context().with_resource(Project.open(self.start))
-
-    @property
-    def interactive(self) -> bool:
-        return sys.stdin.isatty() and sys.stderr.isatty()
-
-    def confirm(self, question: str) -> bool:
-        return self.interactive and click.confirm(plain(question), err=True)
-
-    def show(self, value: object, text: str | Iterable[str]) -> None:
-        if self.as_json:
-            click.echo(json.dumps(value, default=vars))
-        elif text := text if isinstance(text, str) else "\n".join(text):
-            click.echo(plain(text))
+from .session import Session
 
 
 def _remember(context: click.Context, parameter: click.Parameter, value: object) -> None:
@@ -82,10 +38,10 @@ class Command(click.Command):
             status = context.invoke(self.callback, session, **context.params)
         except BrokenPipeError:
             raise
+        except UnicodeError as error:
+            status = session.fail(InputError(f"The input is not UTF-8 text: {error}."))
         except (MaestroError, OSError) as error:
-            tell(f"Error: {error}", fg="red")
-            session.show({"error": str(error), "type": type(error).__name__}, "")
-            status = getattr(error, "exit_status", 1)
+            status = session.fail(error)
         context.exit(status or 0)
 
 

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from .asking import ask
-from .base import Session, allow_option, backend_option, maestro, model_option, pairs, tell
+from ..errors import InputError, MaestroError
+from .base import allow_option, backend_option, maestro, model_option, pairs
+from .session import Session
 
 if TYPE_CHECKING:
     from ..datalab.export import Report
@@ -29,6 +30,10 @@ def _describe(session: Session, progress: "Progress") -> str:
     lines = [summary(progress), *([f"It is {progress.state}: {progress.reason}"] if progress.reason else [])]
     if progress.failed and (failure := session.project.batch(progress.name).first_failure()):
         lines.append(f"The first failure, row {failure.row} (run {failure.run_id}): {failure.reason}")
+    if progress.limited:
+        lines.append(
+            f"{progress.limited:,} of the completed runs ended at a limit, such as max_turns or a full context."
+        )
     if progress.state != "running" and (progress.remaining or progress.failed):
         lines.append("The same `batch run` resumes it.")
     return "\n".join(lines)
@@ -48,7 +53,7 @@ def _show_status(session: Session, name: str) -> "Progress":
 @backend_option
 @model_option
 @click.option("--concurrency", type=int, metavar="C", help="Rows at once.  [default: 8]")
-@click.option("--rollouts", type=int, metavar="K", help="Runs for each row.  [default: 1]")
+@click.option("--rollouts", type=int, metavar="K", help="Runs for each row.  [default: 1, or as before]")
 @click.option("--limit", type=int, metavar="N", help="Only the first N rows.")
 @click.option("--max-cost", type=float, metavar="USD", help="Pause when the batch has spent this much in all.")
 @allow_option
@@ -64,8 +69,8 @@ def _show_status(session: Session, name: str) -> "Progress":
 def run_batch(session: Session, dataset: Path, name: str, detach: bool, **options: Any) -> int:
     """Run an agent on each row of a CSV or JSONL file, each in a clean sandbox."""
     ready = os.environ.pop(_READY, None)
-    if detach and not ready:
-        return _detach(session, name)
+    if (detach or session.in_notebook) and not ready:
+        return _detach(session, name, leave=detach)
     started = []
 
     def on_start() -> None:
@@ -81,7 +86,7 @@ def run_batch(session: Session, dataset: Path, name: str, detach: bool, **option
             name=name,
             check=False,
             confirm=session.confirm,
-            on_request=functools.partial(ask, session, inline=False),
+            on_request=functools.partial(session.ask, inline=False),
             on_start=on_start,
             map=pairs(options.pop("map")),
             **options,
@@ -91,13 +96,14 @@ def run_batch(session: Session, dataset: Path, name: str, detach: bool, **option
             raise
     progress = _show_status(session, name)
     if session.as_json and progress.reason:
-        tell(f"The batch is {progress.state}: {progress.reason}")
+        session.tell(f"The batch is {progress.state}: {progress.reason}")
     return int(progress.state != "done" or progress.failed > 0)
 
 
-def _detach(session: Session, name: str) -> int:
+def _detach(session: Session, name: str, leave: bool) -> int:
     """Run this same command again in a session of its own, and wait until its checks have passed."""
     import subprocess
+    import threading
 
     from ..datalab.housekeeping import detached_log
     from ..datalab.plan import Options
@@ -110,7 +116,7 @@ def _detach(session: Session, name: str) -> int:
     source, sink = os.pipe()
     with log.open("wb") as file, open(source, "rb", 0) as signal:
         child = subprocess.Popen(
-            [sys.executable, "-P", "-m", "jupyter_maestro", *sys.argv[1:]],
+            [sys.executable, "-P", "-m", "jupyter_maestro", "-C", session.start, *session.words],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
             stderr=file,
@@ -120,11 +126,11 @@ def _detach(session: Session, name: str) -> int:
         )
         os.close(sink)
         if not signal.read(1):
-            status, complaint = child.wait(), log.read_text(errors="replace").strip()
-            tell(complaint, fg="red")
-            session.show({"error": complaint.removeprefix("Error: ")}, "")
-            return status
-    tell(f"Running in the background. Follow it with `maestro batch status {name}`, or in {log}.")
+            kind = InputError if child.wait() == InputError.exit_status else MaestroError
+            raise kind(log.read_text(errors="replace").strip().rpartition("Error: ")[2])
+    threading.Thread(target=child.wait, daemon=True).start()  # so that it leaves no zombie in a kernel
+    if not (leave and session.in_notebook):
+        session.follow(name)
     _show_status(session, name)
     return 0
 

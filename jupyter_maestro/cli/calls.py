@@ -1,6 +1,6 @@
 """Call a tool, run an agent, and read the log."""
 
-import functools
+import itertools
 import json
 import sys
 import time
@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from .asking import ask
-from .base import Session, allow_option, backend_option, key_values, maestro, model_option, pairs, plain, tell
+from .base import allow_option, backend_option, key_values, maestro, model_option, pairs
+from .session import Session, clipped, plain
 
 if TYPE_CHECKING:
-    from ..store.events import Message
+    pass
 
 EVENTS_SHOWN = 50
 
@@ -38,26 +38,12 @@ def call(session: Session, tool: str, words: tuple[str, ...], backend: str | Non
     elif "content" in result:
         _passed_on(result["content"])
         if result["truncated"]:
-            tell("\n[cut: set offset to read on]", dim=True)
+            session.tell("\n[cut: set offset to read on]", dim=True)
     else:
         _passed_on(result["stdout"])
         _passed_on(result["stderr"], err=True)
         note = f"{result['note']}; " if "note" in result else ""
-        tell(f"[{note}exit code {result['exit_code']}, ran as {result['ran_as']}]", dim=True)
-
-
-def _clipped(text: str, size: int) -> str:
-    return text if len(text) <= size else text[: size - 1] + "…"
-
-
-def _narrate(message: "Message") -> None:
-    if message["role"] == "assistant":
-        if message["content"]:
-            tell("")
-        for tool_call in message.get("tool_calls", ()):
-            tell(_clipped("> {name} {arguments}".format(**tool_call["function"]), 300), fg="cyan")
-    elif message["role"] == "tool":
-        tell("  " + _clipped(message["content"], 600).replace("\n", "\n  "), dim=True)
+        session.tell(f"[{note}exit code {result['exit_code']}, ran as {result['ran_as']}]", dim=True)
 
 
 @maestro.command()
@@ -66,24 +52,33 @@ def _narrate(message: "Message") -> None:
 @backend_option
 @model_option
 @allow_option
-def run(session: Session, agent: str, words: tuple[str, ...], **choices: Any) -> int:
-    """Run an agent once, in its backend's workspace, as in: run coder prompt='Add tests'"""
-    from ..progress import money
+@click.option("--session", "earlier", metavar="ID", help="Go on with the conversation that this run began.")
+def run(session: Session, agent: str, words: tuple[str, ...], earlier: str | None, **choices: Any) -> int:
+    """Run an agent once, in its backend's workspace, as in: run coder prompt='Add tests'
 
-    live = sys.stderr.isatty()
-    result = session.project.run(
-        agent,
-        pairs(words),
-        on_text=(lambda text: click.echo(plain(text), nl=False, err=True)) if live else None,
-        on_message=_narrate if live else None,
-        on_request=functools.partial(ask, session),
-        **choices,
-    )
-    session.show(result, "" if live and sys.stdout.isatty() else result.output)
-    facts = [result.status + (f" ({result.reason})" if result.reason else ""), f"{result.turns} turn(s)"]
-    facts += [money(result.cost), *([f"reward {result.reward:g}"] if result.reward is not None else [])]
-    tell(f"Run {result.run_id}{' (replay)' if result.replay else ''}: {', '.join(facts)}", bold=True)
+    An input of the form backend:path passes that file to the agent.
+    """
+    from ..progress import verdict
+
+    with session.watching() as watchers:
+        result = session.project.run(
+            agent, pairs(words), session=earlier, on_request=session.ask, **watchers, **choices
+        )
+    session.show(result, "" if watchers and sys.stdout.isatty() else result.output)
+    if not session.in_notebook:
+        session.tell(verdict(result), bold=True)
     return int(result.status == "error")
+
+
+@maestro.command()
+def backends(session: Session) -> None:
+    """List the backends, with their state and what they enforce."""
+    found = session.project.backends()
+    lines = [
+        f"{b.name} ({b.type}{', the default' * b.default}): {b.state}. {b.detail or ', '.join(b.enforces)}"
+        for b in found
+    ]
+    session.show(found, lines)
 
 
 def _gist(event: dict[str, Any]) -> str:
@@ -106,29 +101,28 @@ def _gist(event: dict[str, Any]) -> str:
 @maestro.command()
 @click.option("--run", "run_id", metavar="ID", help="Only this run's events.")
 @click.option("--last", type=click.IntRange(0), metavar="N", help=f"The last N.  [default: {EVENTS_SHOWN}, or all]")
-def log(session: Session, run_id: str | None, last: int | None) -> None:
+@click.option("--search", metavar="WORDS", help="Only events that hold all of these words.")
+def log(session: Session, run_id: str | None, last: int | None, search: str | None) -> None:
     """Show the audit log. With --run or --json, all events are listed."""
-    if last is None and not run_id and not session.as_json:
+    if last is None and not run_id and (not session.as_json or session.in_notebook):
         last = EVENTS_SHOWN
     events = session.project.log(run_id, last)
+    if search:
+        events = reversed(list(itertools.islice(session.project.search_log(f"{search} {run_id or ''}"), last)))
     if session.as_json:
-        separator = "["
-        for event in events:
-            sys.stdout.write(separator + json.dumps(event))
-            separator = ",\n"
-        click.echo("[]" if separator == "[" else "]")
+        session.show_all(events)
         return
     for event in events:
         when = time.strftime("%m-%d %H:%M:%S", time.localtime(event["time"]))
         where = "" if run_id else f"{event['run_id'] or '-':21} "
-        click.echo(plain(f"{when} {where}{event['type']:13} {_clipped(' '.join(_gist(event).split()), 200)}"))
+        click.echo(plain(f"{when} {where}{event['type']:13} {clipped(' '.join(_gist(event).split()), 200)}"))
 
 
 @maestro.command()
 @click.argument("run_id", metavar="RUN")
 @click.option("--out", type=click.Path(file_okay=False), metavar="DIR", help="Write the files to this folder.")
 def artifacts(session: Session, run_id: str, out: str | None) -> None:
-    """List or save the files that a batch's run made."""
+    """List or save the files that a run made or changed."""
     from pathlib import Path
 
     from ..datalab.export import write_artifacts

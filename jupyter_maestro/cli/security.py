@@ -1,12 +1,11 @@
 """Policy checks, approvals, the vault and trust."""
 
-import sys
-
 import click
 
-from ..errors import InputError, PolicyError
+from ..errors import PolicyError
 from .asking import describe
-from .base import Session, backend_option, key_values, maestro, pairs, tell
+from .base import backend_option, key_values, maestro, pairs
+from .session import Session
 
 
 @maestro.group()
@@ -64,16 +63,9 @@ def vault() -> None:
 @click.argument("name")
 def set_secret(session: Session, name: str) -> None:
     """Store a secret, read from stdin."""
-    from ..policy.vault import LONGEST, Vault
+    from ..policy.vault import Vault
 
-    try:
-        if sys.stdin.isatty():
-            value = click.prompt(f"Value of {name}", hide_input=True, err=True)
-        else:
-            value = sys.stdin.buffer.read(4 * LONGEST + 4).decode("utf-8-sig").rstrip("\r\n")
-    except UnicodeError:
-        raise InputError("A secret must be UTF-8 text.") from None
-    Vault().set(name, value)
+    Vault().set(name, session.secret(f"Value of {name}"))
     session.show({"name": name}, f'Stored. Refer to it as "vault:{name}".')
 
 
@@ -102,7 +94,7 @@ def trust(session: Session, yes: bool) -> None:
     """Review what the project asks of this machine, and allow it."""
     claims = session.project.claims()
     for claim, trusted in claims.items():
-        tell(f"{'trusted' if trusted else 'NEW':>7}  {claim}", bold=not trusted)
+        session.tell(f"{'trusted' if trusted else 'NEW':>7}  {claim}", bold=not trusted)
     if not all(claims.values()) and not (yes or session.confirm("Trust the project with this?")):
         raise PolicyError("Nothing new was trusted. Answer yes on a terminal, or use --yes.")
     session.project.trust(list(claims))

@@ -1,12 +1,16 @@
 """First steps: the demo, a new project, and a check of the machine."""
 
+import os
 import shlex
+import sys
 from pathlib import Path
 
 import click
 
-from .base import Session, maestro, plain, tell
+from ..errors import InputError
+from .base import maestro
 from .batches import describe_export
+from .session import Session, plain
 
 _MARKS = {"ok": "green", "warn": "yellow", "fail": "red"}
 
@@ -52,10 +56,12 @@ def demo(session: Session, folder: Path) -> int:
 
     folder = session.start / folder
     with prepare(folder) as project:
-        tell(f"This is a replay: the model's turns were recorded from {RECORDED_FROM}.", bold=True)
-        tell("Its tool calls and the hidden tests run now, each row in a clean sandbox.")
+        session.tell(f"This is a replay: the model's turns were recorded from {RECORDED_FROM}.", bold=True)
+        session.tell("Its tool calls and the hidden tests run now, each row in a clean sandbox.")
         if project.claims():
-            tell("This machine cannot confine commands, so the recording's fixed ones run unconfined.", fg="yellow")
+            session.tell(
+                "This machine cannot confine commands, so the recording's fixed ones run unconfined.", fg="yellow"
+            )
         batch = project.run_batch(folder / "tasks.jsonl", agent="coder", name=BATCH, allow="workspace.*", check=False)
         lines = [""]
         for run in batch.runs():
@@ -71,3 +77,13 @@ def demo(session: Session, folder: Path) -> int:
     ]
     session.show({**vars(status), "exports": reports}, lines)
     return int(status.completed != status.total)
+
+
+@maestro.command(context_settings={"ignore_unknown_options": True})
+@click.argument("arguments", nargs=-1, type=click.UNPROCESSED)
+def lab(session: Session, arguments: tuple[str, ...]) -> None:
+    """Open JupyterLab on the project. Other arguments are passed on to it."""
+    if session.in_notebook:
+        raise InputError("Run `maestro lab` in a terminal.")
+    os.chdir(session.project.folder)
+    os.execv(sys.executable, [sys.executable, "-P", "-m", "jupyterlab", *arguments])

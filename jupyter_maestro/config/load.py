@@ -1,5 +1,6 @@
 """Find a project, and read its config on top of the user's profile."""
 
+import json
 import os
 import tomllib
 from collections.abc import Mapping
@@ -9,9 +10,19 @@ from typing import TypeVar
 
 from pydantic import ValidationError
 
-from ..disk import maestro_home, stamp
+from ..disk import maestro_home, stamp, user_path
 from ..errors import ConfigError, suggestion
-from .schema import AgentConfig, BackendConfig, ConfigFile, DockerConfig, LocalConfig, ModelConfig, ToolConfig, explain
+from .schema import (
+    AgentConfig,
+    BackendConfig,
+    Ceiling,
+    ConfigFile,
+    DockerConfig,
+    LocalConfig,
+    ModelConfig,
+    ToolConfig,
+    explain,
+)
 
 FILE_NAME = "maestro.toml"
 T = TypeVar("T")
@@ -29,6 +40,7 @@ class Config:
     store: Path
     project: ConfigFile
     profile: ConfigFile
+    ceiling: Ceiling | None
     default_backend: str | None
     backends: dict[str, BackendConfig]
     models: dict[str, ModelConfig]
@@ -41,7 +53,7 @@ class Config:
 
 
 def find_project(start: Path) -> Path:
-    start = start.expanduser().resolve()
+    start = user_path(start).resolve()
     if not start.exists():
         raise ConfigError(f"There is no folder {start}.")
     for folder in (start, *start.parents):
@@ -61,6 +73,19 @@ def _read(path: Path) -> ConfigFile:
         raise ConfigError(f"{path}: {explain(error, table)}") from None
 
 
+def _ceiling() -> Ceiling | None:
+    """Jupyter's config gives it to the server's process, and so to its kernels and their batches."""
+    if not (text := os.environ.get("MAESTRO_CEILING")):
+        return None
+    try:
+        table = json.loads(text)
+        return Ceiling.model_validate(table)
+    except ValidationError as error:
+        raise ConfigError(f"The administrator's ceiling: {explain(error, table)}") from None
+    except ValueError as error:
+        raise ConfigError(f"MAESTRO_CEILING is not JSON: {error}") from None
+
+
 def load(folder: Path) -> Config:
     project = _read(folder / FILE_NAME)
     profile_path = maestro_home() / FILE_NAME
@@ -76,6 +101,7 @@ def load(folder: Path) -> Config:
         store=Path(store).expanduser().resolve() if store else folder / ".maestro",
         project=project,
         profile=profile,
+        ceiling=_ceiling(),
         default_backend=project.default_backend or profile.default_backend,
         backends=backends,
         models=profile.models | project.models,

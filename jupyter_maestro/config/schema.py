@@ -27,6 +27,8 @@ def _inside(path: str) -> str:
         raise ValueError(f"{path!r} must be relative to the workspace, and inside it")
     if re.search(r"[*?]", clean):
         raise ValueError(f"{path!r} is a pattern. Name a folder")
+    if re.search(r"[^/]\.[a-z]{1,5}$", path):
+        raise ValueError(f"{path!r} looks like a file, and only folders can be granted. If it is one, end it with '/'")
     return clean
 
 
@@ -136,6 +138,12 @@ class PolicyConfig(Table):
         return domains
 
 
+class Ceiling(PolicyConfig):
+    """An administrator's limits. They only ever tighten."""
+
+    unconfined: bool = False
+
+
 class Price(Table):
     input: float = Field(ge=0)
     output: float = Field(ge=0)
@@ -223,6 +231,7 @@ class AgentConfig(Table):
     prompt: str = "{{ prompt }}"
     tools: list[str] = ["workspace.*"]
     files: dict[str, str] = {}
+    references: bool = True
     params: Params = {}
     max_turns: Count = 30
     max_seconds: Positive | None = None

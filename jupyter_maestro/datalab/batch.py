@@ -9,6 +9,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 
+from ..agents.references import require
 from ..agents.run import AgentRun, Surroundings
 from ..agents.runtime import Runtime
 from ..backends.places import Pool
@@ -71,10 +72,12 @@ class BatchRun:
 
     async def run(self) -> None:
         options, plan, batches = self._options, self._plan, self._runtime.batches
-        self._task = asyncio.current_task()
+        self._task = self._runtime.adopt_task()
         _allow_open_files(options.concurrency)
         try:
             if next(self._slots(0), None):
+                for reference in plan.references:
+                    await require(self._runtime, self._runtime.person(), reference)
                 await self._try_sandboxes()
             resumed = batches.find(options.name) is not None
             await record(
@@ -88,6 +91,8 @@ class BatchRun:
             )
             batch = await batches.begin(options.name, plan.definition, plan.total_rows, plan.total_rollouts, plan.moves)
             self.progress = batches.progress(options.name)
+            if self._agent.model.pricing:
+                self.progress.cost = self.progress.cost or 0.0
             if self._on_start:
                 self._on_start()
             if options.max_cost and (pricing := self._agent.model.pricing):

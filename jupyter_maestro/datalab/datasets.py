@@ -13,6 +13,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TextIO
 
+from ..disk import user_path
 from ..errors import InputError
 from ..jsontext import MAX_DEPTH, Json, parse
 
@@ -32,7 +33,7 @@ def column_key(name: str) -> str:
 def read_rows(dataset: Dataset, wanted: set[str], encoding: str | None = None, delimiter: str | None = None) -> Rows:
     """`wanted` are the columns that will be used. They tell a CSV file's header from a title above it."""
     if isinstance(dataset, str | os.PathLike):
-        return _file(Path(dataset).expanduser(), wanted, encoding, delimiter)
+        return _file(user_path(dataset), wanted, encoding, delimiter)
     if (pandas := sys.modules.get("pandas")) and isinstance(dataset, pandas.DataFrame):
         columns = _columns([str(name) for name in dataset.columns], "The DataFrame")
         dataset = (dict(zip(columns, row, strict=True)) for row in dataset.itertuples(index=False, name=None))
@@ -136,8 +137,19 @@ def _header(sample: list[str], wanted: set[str], delimiter: str) -> tuple[tuple[
             # With no name to go by, only a lone cell above a wider table is a title.
             fit = (named, filled > 1 or usual == 1, len(cells) == usual or not named)
             candidates.append((fit, -position, filled))
+            if filled >= usual and (usual > 1 or len(candidates) == 3):  # no title: what follows is data
+                break
     fit, position, filled = max(candidates, default=((0, False, False), 0, 0))
     return (fit[0], filled > 1, filled > 1 and fit[2], filled), -position
+
+
+def _padded(sample: list[str], delimiter: str, header: int) -> bool:
+    """Whether the file was typed with a space after each separator."""
+    with contextlib.suppress(csv.Error):
+        records = list(itertools.islice(csv.reader(sample, delimiter=delimiter), header, header + 2))
+        cells = records[0][1:] + records[1][1:2] if len(records) == 2 else []
+        return len(cells) > 1 and all(cell.startswith(" ") for cell in cells)
+    return False
 
 
 def _columns(cells: list[str], where: str) -> list[str]:
@@ -153,7 +165,8 @@ def _csv(path: Path, lines: Iterator[str], wanted: set[str], delimiter: str | No
     choices = delimiter or ("\t" if path.suffix.lower() == ".tsv" else "") + DELIMITERS
     fits = {choice: _header(sample, wanted, choice) for choice in choices}
     delimiter = max(fits, key=lambda choice: fits[choice][0])
-    reader = csv.reader(itertools.chain(sample, lines), delimiter=delimiter, strict=True)
+    padded = _padded(sample, delimiter, fits[delimiter][1])
+    reader = csv.reader(itertools.chain(sample, lines), delimiter=delimiter, strict=True, skipinitialspace=padded)
     columns: list[str] = []
     unnamed: set[str] = set()
     line = 1

@@ -1,5 +1,7 @@
 """Write a batch's runs as a file, with a manifest beside it."""
 
+import contextlib
+import hashlib
 import json
 import tempfile
 from collections import Counter
@@ -18,6 +20,7 @@ from . import sharegpt
 from .jsonl import write_lines
 
 MANIFEST_FORMAT = 1
+_INDEX = "dataset_info.json"
 
 
 def _raw(run: Trajectory, keep_reasoning: bool) -> tuple[Json, list[str]]:
@@ -42,23 +45,31 @@ class Report:
 
 
 def holds_other_data(out: Path) -> bool:
-    return out.is_file() and out.stat().st_size > 0 and not Path(f"{out}.manifest.json").exists()
+    """Whether the file is anything but an earlier export, as it was written."""
+    if not out.is_file() or not out.stat().st_size:
+        return False
+    with contextlib.suppress(OSError, ValueError, LookupError, TypeError), out.open("rb") as file:
+        written = json.loads(Path(f"{out}.manifest.json").read_bytes())["sha256"]
+        return bool(hashlib.file_digest(file, "sha256").hexdigest() != written)
+    return True
 
 
 def refuse_other_data(out: Path) -> None:
     """A slip of the hand must not cost the dataset itself."""
     if holds_other_data(out):
-        raise InputError(f"{out} exists and is not an earlier export. Choose another path, or replace it with --yes.")
+        raise InputError(
+            f"{out} is not an earlier export as it was written. Choose another path, or replace it with --yes."
+        )
 
 
 def export(runtime: Runtime, name: str, format: str, out: Path, filters: Filters, keep_reasoning: bool) -> Report:
     if format not in FORMATS:
         fault = "is not supported yet" if format in _UNBUILT_FORMATS else "is unknown"
         raise InputError(f"The format {format!r} {fault}. {suggestion(format, FORMATS)}")
-    if filters.min_reward is not None and not 0 <= filters.min_reward <= 1:
-        raise InputError(f"Rewards go from 0 to 1, so the least reward cannot be {filters.min_reward}.")
     if out.exists() and not out.is_file():
         raise InputError(f"{out} is a folder or a device. Give the path of a file.")
+    if out.name == _INDEX:
+        raise InputError(f"{_INDEX} is LLaMA-Factory's index of datasets. Give the export another name.")
     batch, records, redactor = runtime.batches.get(name), runtime.records, runtime.redactor()
     report = Report(str(out), f"{out}.manifest.json", format)
     runs: list[str] = []
@@ -97,7 +108,7 @@ def export(runtime: Runtime, name: str, format: str, out: Path, filters: Filters
         }
         _write_json(Path(report.manifest), manifest)
         if info is not None:
-            _write_json(out.with_name("dataset_info.json"), info)
+            _write_json(out.with_name(_INDEX), info)
     except OSError as error:
         raise MaestroError(f"{out} could not be written: {error.strerror}.") from None
     report.exported = len(runs)
@@ -113,7 +124,7 @@ def _write_json(path: Path, value: Json) -> None:
 
 def _dataset_info(out: Path) -> Json:
     """LLaMA-Factory reads the tools only where its index of datasets maps them."""
-    path = out.with_name("dataset_info.json")
+    path = out.with_name(_INDEX)
     try:
         known = dict(json.loads(path.read_bytes())) if path.exists() else {}
     except (ValueError, TypeError):
@@ -129,6 +140,8 @@ def write_artifacts(runtime: Runtime, run: Trajectory, folder: Path) -> None:
             raise MaestroError(f"{path} leads outside {folder}.")
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(redactor.mask(runtime.records.content(artifact["hash"])))
+        if artifact["executable"]:
+            path.chmod(path.stat().st_mode | 0o100)
 
 
 def check_folder(name: str, folder: Path) -> None:
@@ -138,7 +151,9 @@ def check_folder(name: str, folder: Path) -> None:
     except OSError as error:
         raise InputError(f"The output folder {folder} cannot be written: {error.strerror}.") from None
     if holds_other_data(path := folder / f"{name}.jsonl"):
-        raise InputError(f"{path} exists and is not an earlier export. Choose another output folder.")
+        raise InputError(
+            f"{path} exists, and is not an earlier export as it was written. Choose another output folder."
+        )
 
 
 def write_folder(runtime: Runtime, name: str, folder: Path) -> None:

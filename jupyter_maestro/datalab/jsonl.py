@@ -2,7 +2,7 @@
 
 import hashlib
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from ..disk import whole_file
@@ -10,19 +10,21 @@ from ..jsontext import Json, dump
 
 # `datasets` takes the columns' types from a file's first 10 MB, and fails on what it meets only later.
 SURELY_SEEN = 1 << 20
-MOST_MOVED = 50
+MOST_MOVED, MOST_SHAPES = 50, 100_000
+_LISTS_OF_RECORDS = (".events", ".messages", ".tools", ".conversations", ".artifacts")
 
 
-def _shape(line: Json) -> set[object]:
-    shape: set[object] = set()
-    for column, value in line.items():
-        if isinstance(value, dict):
-            shape.update((column, key, type(item), item in ([], {})) for key, item in value.items())
-        elif isinstance(value, list):
-            shape.update((column, key) for key in set[str]().union(*value))
+def _shape(value: object, place: str = "") -> Iterator[object]:
+    yield place, type(value)
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield from _shape(item, f"{place}.{key}")
+    elif isinstance(value, list):
+        if place in _LISTS_OF_RECORDS:  # their keys say enough, and there are many of them
+            yield from ((place, key) for key in set[str]().union(*value))
         else:
-            shape.add((column, type(value)))
-    return shape
+            for item in value:
+                yield from _shape(item, f"{place}[]")
 
 
 def write_lines(path: Path, lines: Iterable[Json]) -> str:
@@ -35,12 +37,13 @@ def write_lines(path: Path, lines: Iterable[Json]) -> str:
             if not data.isascii():
                 for separator in "\u2028\u2029\x85":  # some readers end a line at these
                     data = data.replace(separator.encode(), b"\\u%04x" % ord(separator))
-            shape = _shape(line)
+            shape = set(_shape(line))
             if not shape <= seen and rest.tell() > SURELY_SEEN and len(moved) < MOST_MOVED:
                 moved.append(data)
             else:
                 rest.write(data)
-            seen |= shape
+            if len(seen) < MOST_SHAPES:
+                seen |= shape
         rest.seek(0)
         content = hashlib.sha256()
         for chunks in (moved, iter(lambda: rest.read(1 << 20), b"")):

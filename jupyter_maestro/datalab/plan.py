@@ -6,11 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import ConfigDict, Field, ValidationError, field_validator
+from pydantic import AfterValidator, ConfigDict, Field, ValidationError, field_validator
 
 from ..agents.agent import ReadyAgent
+from ..agents.references import Reference
 from ..agents.runtime import Runtime
 from ..config.schema import Count, Positive, Table, explain
+from ..disk import user_path
 from ..errors import InputError, MaestroError, PolicyError
 from ..jsontext import Json
 from ..models.replay import ReplayProvider
@@ -35,7 +37,7 @@ class Options(Table):
     allow: list[str] = []
     ask: bool = False
     isolation: Literal["reset", "fresh"] = "reset"
-    out: Path | None = None
+    out: Annotated[Path, AfterValidator(user_path)] | None = None
     encoding: str | None = None
     delimiter: str | None = None
     accept_changes: bool = False
@@ -68,6 +70,7 @@ class Plan:
     options: Options
     agent: ReadyAgent
     backends: set[str]
+    references: set[Reference]
     mapper: Mapper
     rows: CheckedRows
     definition: Json
@@ -79,12 +82,12 @@ class Plan:
     total_rollouts: int
 
 
-def settle_tools(agent: ReadyAgent, options: Options, confirm: Confirm) -> None:
-    """A batch must be told how to treat the tools that would ask."""
+def settle_tools(agent: ReadyAgent, options: Options, confirm: Confirm) -> list[str]:
+    """A batch must be told how to treat the tools that would ask. Gives those that are left out."""
     if options.max_cost:
         agent.require_price()
     if not (asking := agent.tools_that_ask()) or options.ask:
-        return
+        return []
     if options.allow:
         agent.leave_out(asking)
     elif confirm(f"These tools need approval: {', '.join(asking)}. Grant them for this batch?"):
@@ -94,6 +97,7 @@ def settle_tools(agent: ReadyAgent, options: Options, confirm: Confirm) -> None:
             f"These tools need approval: {', '.join(asking)}. Grant them for this batch with "
             "--allow 'workspace.*', or use --ask to approve each call in the approval queue."
         )
+    return [tool for tool in asking if tool not in agent.tools]
 
 
 def make_plan(
@@ -106,16 +110,22 @@ def make_plan(
     confirm: Confirm,
 ) -> Plan:
     mapper, redactor = Mapper(agent.input_names, options.map), runtime.redactor()
-    provider = agent.model.provider
+    provider, references = agent.model.provider, set[Reference]()
     if options.out:
-        check_folder(options.name, options.out.expanduser())
+        check_folder(options.name, options.out)
+
+    recorded = False
 
     def check(row: Json) -> None:
-        agent.task(mapper.inputs(row))
-        if isinstance(provider, ReplayProvider) and not provider.has(redactor.scrub(row)):
-            raise InputError(f"model {agent.model.name!r} has no recording of this row.")
+        inputs = mapper.inputs(row)
+        agent.task(inputs)
+        references.update(agent.references(inputs, agent.input_names).values())
+        nonlocal recorded
+        recorded = recorded or not isinstance(provider, ReplayProvider) or provider.has(redactor.scrub(row))
 
     rows.fill(read_rows(dataset, mapper.wanted, options.encoding, options.delimiter), options.limit, check)
+    if not recorded:
+        raise InputError(f"Model {agent.model.name!r} has no recording of any row of this dataset.")
     definition = resume.definition(agent, backends, rows, options.map)
     changed: list[str] = []
     moves: dict[int, int | None] = {}
@@ -129,12 +139,26 @@ def make_plan(
             _accept(options.name, changed, sum(new is None for new in moves.values()), confirm)
         total_rows = max(rows.count, past.rows, min(batch.rows, rows.size))
         total_rollouts = max(options.rollouts, batch.rollouts)
+        if "rollouts" not in options.model_fields_set:
+            options = options.model_copy(update={"rollouts": total_rollouts})
     held_back = {slot for slot in past.with_effects if slot[0] < rows.count and slot[1] < options.rollouts}
     question = f"{len(held_back)} unfinished run(s) had already run commands outside any sandbox. Run them again?"
     if held_back and (options.repeat_effects or confirm(question)):
         held_back = set()
     return Plan(
-        options, agent, backends, mapper, rows, definition, changed, moves, past, held_back, total_rows, total_rollouts
+        options,
+        agent,
+        backends,
+        references,
+        mapper,
+        rows,
+        definition,
+        changed,
+        moves,
+        past,
+        held_back,
+        total_rows,
+        total_rollouts,
     )
 
 

@@ -21,9 +21,13 @@ def definition(agent: ReadyAgent, backends: set[str], rows: CheckedRows, mapping
         for prefix, layer in (("", config.project), ("profile.", config.profile))
         for key, value in layer.policy.model_dump(exclude_defaults=True, exclude={"approval_timeout"}).items()
     }
-    parts = {
+    parts: dict[str, Json] = {
         "dataset": {"rows": rows.digest, "map": mapping},
-        "agent": {"name": agent.name, **agent.config.model_dump(exclude_defaults=True, exclude={"model", "backend"})},
+        "agent": {
+            "name": agent.name,
+            "offered tools": agent.tools,
+            **agent.config.model_dump(exclude_defaults=True, exclude={"model", "backend"}),
+        },
         "routing": agent.model_config.model_dump(exclude_defaults=True, exclude=_OPERATIONAL),
         "policy": policy,
         "backend": {
@@ -31,6 +35,7 @@ def definition(agent: ReadyAgent, backends: set[str], rows: CheckedRows, mapping
             for name in backends
         },
     }
+    parts["backend"] |= {f"tools.{name}": tool.backend for name, tool in config.tools.items()}
     return {kind: {key: digest(value)[:16] for key, value in part.items()} for kind, part in parts.items()}
 
 

@@ -28,6 +28,10 @@ def _assistant(message: Message, keep_reasoning: bool) -> Json:
         return {"from": "gpt", "value": text}
     try:
         objects = [{"name": call["function"]["name"], "arguments": arguments_of(call)} for call in calls]
+        for call in calls:  # NaN, infinity and half of a surrogate pair would not come back the same
+            json.dumps(
+                json.loads(call["function"]["arguments"].strip() or "0"), allow_nan=False, ensure_ascii=False
+            ).encode()
     except ValueError:
         raise CannotHold("a tool call's arguments are not a JSON object") from None
     if re.search(r"</?tool_call>", text):
@@ -63,7 +67,7 @@ def convert(run: Trajectory, keep_reasoning: bool) -> tuple[Json, list[str]]:
             turns.append(_assistant(message, keep_reasoning))
     if results:
         changes.append("the last tool results were dropped, since a conversation must end on the model's turn")
-    if len(turns) < 2:
+    if not any(turn["value"].strip() for turn in turns[1::2]):
         raise CannotHold("the model never replied")
     line = {
         "conversations": turns,

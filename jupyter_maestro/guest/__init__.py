@@ -18,5 +18,6 @@ MODULES = (
     "processes",
     "jobs",
     "server",
+    "terminal",
     "main",
 )

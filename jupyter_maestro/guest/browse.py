@@ -6,9 +6,10 @@ import collections
 import contextlib
 import os
 import re
+import stat
 
 from .frames import CHUNK
-from .paths import Failed, Workspace, open_regular
+from .paths import Failed, Refused, Workspace, open_regular, printable
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 
 SKIPPED = frozenset((".git", "node_modules"))
 SHOWN_OF_A_LINE = 400
+MAX_LISTED = 100_000
 
 
 def walk(top: str, closed: frozenset[str], depth: int | None = None) -> Iterator[os.DirEntry[str]]:
@@ -53,6 +55,40 @@ def tree(workspace: Workspace, path: str, depth: int | None, limit: int) -> tupl
     return {"entries": entries, "truncated": truncated}, b""
 
 
+def describe(workspace: Workspace, path: str, listing: bool, hashed: bool) -> tuple[dict[str, Any], bytes]:
+    """One file or folder, for a file browser. An entry is its name, size, time, and whether it is a folder."""
+    real = workspace.resolve(path)
+    status = os.stat(real)
+    reply: dict[str, Any] = {"self": _entry("", status), "entries": [], "sha256": None}
+    if stat.S_ISDIR(status.st_mode) and listing:
+        with os.scandir(real) as scan:
+            for entry in scan:
+                if len(reply["entries"]) == MAX_LISTED:
+                    raise Failed(f"it has more than {MAX_LISTED:,} entries. Look at it in a terminal")
+                with contextlib.suppress(OSError):  # it went away meanwhile
+                    reply["entries"].append(_entry(printable(entry.name), _status(workspace, entry)))
+    elif hashed and stat.S_ISREG(status.st_mode):
+        import hashlib
+
+        content = hashlib.sha256()
+        with open_regular(real) as file:
+            for chunk in iter(lambda: file.read(CHUNK), b""):
+                content.update(chunk)
+        reply["sha256"] = content.hexdigest()
+    return reply, b""
+
+
+def _status(workspace: Workspace, entry: os.DirEntry[str]) -> os.stat_result:
+    if entry.is_symlink():
+        with contextlib.suppress(OSError, Refused):
+            return os.stat(workspace.resolve(entry.path))
+    return entry.stat(follow_symlinks=False)
+
+
+def _entry(name: str, status: os.stat_result) -> tuple[str, int, float, bool]:
+    return name, status.st_size, status.st_mtime, stat.S_ISDIR(status.st_mode)
+
+
 def search(
     workspace: Workspace, path: str, pattern: str, glob: str | None, ignore_case: bool, limit: int
 ) -> dict[str, Any]:
@@ -73,17 +109,27 @@ def search(
     return {"matches": matches, "truncated": False}
 
 
-def _files(workspace: Workspace, path: str, glob: str | None) -> Iterator[str]:
-    from fnmatch import fnmatchcase
+def _glob_pattern(glob: str) -> str:
+    def part(found: re.Match[str]) -> str:
+        text = found[0]
+        if text[0] == "{" and len(text) > 1:
+            return "(?:{})".format("|".join(map(_glob_pattern, text[1:-1].split(","))))
+        if text[0] == "[" and len(text) > 1:
+            return text.replace("[!", "[^")
+        return {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}.get(text) or re.escape(text)
 
+    return re.sub(r"\*\*/?|\{[^{}]*\}|\[!?[\w.-]+\]|.", part, glob[2:] if glob.startswith("./") else glob)
+
+
+def _files(workspace: Workspace, path: str, glob: str | None) -> Iterator[str]:
     top = workspace.resolve(path)
     if os.path.isfile(top):
         yield top
         return
-    globs = {glob, glob.replace("**/", "")} if glob else {"*"}
+    wanted = re.compile(_glob_pattern(glob or "*"), re.DOTALL)
     for entry in walk(top, SKIPPED):
         names = (entry.name, entry.path[len(top) + 1 :], workspace.name(entry.path))
-        if entry.is_file(follow_symlinks=False) and any(fnmatchcase(n, g) for n in names for g in globs):
+        if entry.is_file(follow_symlinks=False) and any(map(wanted.fullmatch, names)):
             yield entry.path
 
 
@@ -94,7 +140,8 @@ def _matching_lines(path: str, expression: re.Pattern[str]) -> Iterator[tuple[in
             if b"\0" in block:
                 return
             text = block.decode(errors="replace").replace("\r\n", "\n")
-            if expression.search(text):
+            # One search of the whole block is quick, but these mean something else there.
+            if re.search(r"\\[AZ]|\(\?<?!", expression.pattern) or expression.search(text):
                 lines = (text[:-1] if text.endswith("\n") else text).split("\n")
                 for number, line in enumerate(lines, first):
                     found = expression.search(line)

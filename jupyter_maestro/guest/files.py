@@ -127,7 +127,7 @@ class Files:
         os.lstat(source)
         if within(target, source):
             raise Failed("it cannot be moved onto or into itself")
-        if os.path.isdir(target):
+        if os.path.isdir(target) or (destination.endswith("/") and not os.path.isdir(source)):
             raise Failed(f"{destination!r} is a folder. Give the whole new path")
         if os.path.lexists(target) and not overwrite:
             raise Failed(f"{destination!r} exists. Set overwrite to true to replace it")
@@ -142,6 +142,10 @@ class Files:
             if os.path.islink(target):
                 os.unlink(target)
             shutil.move(source, target)
+        return {}, b""
+
+    def mkdir(self, path: str) -> Reply:
+        os.makedirs(self._workspace.resolve_for_change(path), exist_ok=True)
         return {}, b""
 
     def delete(self, path: str, recursive: bool) -> Reply:

@@ -98,6 +98,11 @@ class Shell:
         found = (f"{folder}/bash" for folder in folders if folder.startswith("/"))
         self._program = next((path for path in found if os.access(path, os.X_OK)), "/bin/sh")
 
+    def become_interactive(self, environment: dict[str, str]) -> None:
+        name = os.path.basename(self._program)
+        options = ["--norc", "-i"] if name == "bash" else ["-i"]
+        os.execve(self._program, [name, *options], {**environment, **self._environment})
+
     def start(self, request: int, command: str, cwd: str, size: int, timeout: float, silence: float) -> Job:
         arguments = [os.path.basename(self._program), "-c", "--", command]
         if len(command.encode()) > LONGEST_ARGUMENT:

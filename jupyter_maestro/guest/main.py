@@ -15,6 +15,7 @@ from .paths import Workspace
 from .removal import empty
 from .scratch import Scratch
 from .server import Server, send
+from .terminal import TerminalServer
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -30,10 +31,9 @@ def main(settings: dict[str, Any]) -> None:
     if settings.get("keeper"):
         os.kill(1, signal.SIGUSR1)
     worker = os.fork()
-    if worker:
-        _watch(worker, settings["abandoned"])
-    else:
-        _work(settings)
+    if not worker:
+        os._exit(0 if _work(settings) else 1)
+    _watch(worker, settings["abandoned"])
     os._exit(0)
 
 
@@ -53,19 +53,24 @@ def _watch(worker: int, abandoned: list[str]) -> None:
                 empty(folder)
 
 
-def _work(settings: dict[str, Any]) -> None:
+def _work(settings: dict[str, Any]) -> bool:
+    """Says whether the host has surely gone. One that is only silent may be asleep."""
     linux.prctl(linux.SET_CHILD_SUBREAPER, 1)
     try:
-        account = pwd.getpwuid(os.getuid()).pw_name
+        account = user = pwd.getpwuid(os.getuid()).pw_name
     except KeyError:
-        account = f"uid {os.getuid()}"
+        account, user = f"uid {os.getuid()}", "user"
+    # Before confinement, which must not open up the user's other terminals.
+    pair = os.openpty() if settings["terminal"] else None
     if settings.get("landlock"):
         landlock.confine(**settings["landlock"])
     if settings.get("bubblewrap"):
         seccomp.beside_namespaces()
     workspace = Workspace(settings["root"], settings["write_paths"])
     scratch = Scratch(workspace, settings["disposable"], settings["temporary"], settings["watched"])
-    server = Server(workspace, Shell({**os.environ, **settings["env"]}), scratch)
+    shell = Shell({"USER": user, "LOGNAME": user, **os.environ, **settings["env"]})
+    server = TerminalServer(workspace, shell, scratch, pair) if pair else Server(workspace, shell, scratch)
     with contextlib.suppress(BrokenPipeError, ConnectionResetError):
         send(0, {"account": account, "python": sys.version.split()[0]})
-        server.serve(settings["patience"])
+        return server.serve(settings["patience"])
+    return True

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import resource
 import stat
 import time
 
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 
 NOT_ARTIFACTS = SKIPPED | {"__pycache__", ".venv", ".pytest_cache"}
 MAX_LEFT_OUT = 200
+CLOCK_TICK = 0.011
 
 
 def _signature(status: os.stat_result) -> str:
@@ -45,6 +47,13 @@ def _contents(path: str) -> object:
     return None
 
 
+def _inherited() -> object:
+    """What a command can change in the guest, and the next row's commands would inherit."""
+    limits = [resource.getrlimit(getattr(resource, name)) for name in dir(resource) if name.startswith("RLIMIT_")]
+    processors = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
+    return limits, processors, os.getpriority(os.PRIO_PROCESS, 0)
+
+
 class Scratch:
     def __init__(self, workspace: Workspace, disposable: bool, temporary: list[str], watched: list[str]) -> None:
         self._workspace = workspace
@@ -57,7 +66,7 @@ class Scratch:
 
     def _state(self) -> object:
         paths = [*self._workspace.writable, *self._temporary, *self._fixtures]
-        return [_marks(path) for path in paths], [_contents(path) for path in self._watched]
+        return [_marks(path) for path in paths], [_contents(path) for path in self._watched], _inherited()
 
     def mark(self, paths: list[str]) -> Reply:
         """Sign the given files, so that `collect` can tell whether they were changed."""
@@ -69,7 +78,14 @@ class Scratch:
             signatures[self._workspace.name(real)] = _signature(os.lstat(real))
         return {"signatures": signatures}, b""
 
-    def collect(self, signatures: dict[str, str], max_files: int, max_bytes: int) -> Reply:
+    def now(self) -> Reply:
+        """A moment that earlier changes are surely before, and later ones after, coarse as file times are."""
+        time.sleep(CLOCK_TICK)
+        moment = time.time_ns()
+        time.sleep(CLOCK_TICK)
+        return {"moment": moment}, b""
+
+    def collect(self, signatures: dict[str, str], since: int, max_files: int, max_bytes: int) -> Reply:
         """The changed files. Those that fit in one chunk come along, in order."""
         files: list[dict[str, Any]] = []
         left_out: list[dict[str, str]] = []
@@ -79,11 +95,11 @@ class Scratch:
             try:
                 status = entry.stat(follow_symlinks=False)
                 if stat.S_ISDIR(status.st_mode):
-                    if entry.name in NOT_ARTIFACTS:
-                        reason = "a repository's or a tool's own folder"
-                    else:
+                    if entry.name not in NOT_ARTIFACTS:
                         os.scandir(entry.path).close()
-                elif signatures.pop(name, None) == _signature(status):
+                    elif status.st_ctime_ns >= since:
+                        reason = "a repository's or a tool's own folder"
+                elif signatures.pop(name, None) == _signature(status) or status.st_ctime_ns < since:
                     continue
                 elif not stat.S_ISREG(status.st_mode):
                     reason = "not a regular file"

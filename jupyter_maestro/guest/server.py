@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
+import re
 import select
 import signal
 import time
@@ -28,7 +29,13 @@ EXPECTED = (Refused, Failed, FrameError, OSError, ValueError, RecursionError)
 
 def _failure(error: Exception) -> dict[str, Any]:
     message = error.strerror if isinstance(error, OSError) and error.strerror else str(error)
-    return {"error": message, "refused": isinstance(error, Refused)}
+    return {"error": message, "refused": isinstance(error, Refused), "missing": isinstance(error, FileNotFoundError)}
+
+
+def _readable(descriptor: int) -> bool:
+    poll = select.poll()
+    poll.register(descriptor, select.POLLIN)
+    return bool(poll.poll(0))
 
 
 def send(request: int, fields: dict[str, Any], body: bytes = b"") -> None:
@@ -45,7 +52,7 @@ class Server:
         self._pipes: dict[int, Job] = {}
         self._poll = select.poll()
         self._request = 0
-        self._operations: dict[str, Callable[..., Reply | Job]] = {
+        self._operations: dict[str, Callable[..., Reply | Job | None]] = {
             "ping": lambda: ({}, b""),
             "download": files.download,
             "upload": files.upload,
@@ -55,6 +62,9 @@ class Server:
             "move": files.move,
             "delete": files.delete,
             "tree": functools.partial(browse.tree, workspace),
+            "describe": functools.partial(browse.describe, workspace),
+            "mkdir": files.mkdir,
+            "now": scratch.now,
             "search": self._search,
             "run": self._run,
             "cancel": self._cancel,
@@ -64,8 +74,8 @@ class Server:
             "reset": self._reset,
         }
 
-    def serve(self, patience: float) -> None:
-        """Serve until the stream ends or has been silent for `patience` seconds."""
+    def serve(self, patience: float) -> bool:
+        """Serve until the stream ends, which gives True, or has been silent for `patience` seconds."""
         signals, wakeup = os.pipe()
         os.set_blocking(wakeup, False)
         signal.set_wakeup_fd(wakeup, warn_on_full_buffer=False)
@@ -77,18 +87,20 @@ class Server:
             while time.monotonic() < heard + patience:
                 due = min([heard + patience, *(job.due() for job in self._jobs.values())])
                 for descriptor, _ in self._poll.poll(max(0, due - time.monotonic()) * 1000):
-                    data = os.read(descriptor, READ_SIZE)
                     if descriptor == signals:
+                        os.read(signals, READ_SIZE)
                         self._reap()
                     elif descriptor:
-                        self._output(descriptor, data)
-                    elif data:
+                        self._ready(descriptor)
+                    else:
+                        data = os.read(0, READ_SIZE)
+                        if not data:
+                            return True
                         for frame in decoder.feed(data):
                             self._handle(*frame)
                         heard = time.monotonic()
-                    else:
-                        return
                 self._settle()
+        return False
 
     def _handle(self, request: int, fields: dict[str, Any], body: bytes) -> None:
         self._request = request
@@ -96,7 +108,7 @@ class Server:
             fields["body"] = body
         self._answer(request, functools.partial(self._operations[fields.pop("op")], **fields))
 
-    def _answer(self, request: int, operation: Callable[[], Reply | Job]) -> None:
+    def _answer(self, request: int, operation: Callable[[], Reply | Job | None]) -> None:
         try:
             result = operation()
             if isinstance(result, Job):
@@ -104,13 +116,13 @@ class Server:
                 for pipe in result.pipes:
                     self._pipes[pipe] = result
                     self._poll.register(pipe, select.POLLIN)
-            else:
+            elif result:  # otherwise the operation answers later
                 send(request, *result)
         except EXPECTED as error:
             send(request, _failure(error))
 
-    def _output(self, pipe: int, data: bytes) -> None:
-        job = self._pipes[pipe]
+    def _ready(self, pipe: int) -> None:
+        job, data = self._pipes[pipe], os.read(pipe, READ_SIZE)
         if not data:
             del self._pipes[pipe], job.pipes[pipe]
             self._poll.unregister(pipe)
@@ -121,10 +133,13 @@ class Server:
 
     def _reap(self) -> bool:
         ended, any_left = processes.reap()
-        for job in self._jobs.values():
-            if job.pid in ended and job.exit_code is None:
-                job.ended(ended[job.pid])
+        self._ended(ended)
         return any_left
+
+    def _ended(self, exit_codes: dict[int, int]) -> None:
+        for job in self._jobs.values():
+            if job.pid in exit_codes and job.exit_code is None:
+                job.ended(exit_codes[job.pid])
 
     def _settle(self) -> None:
         now = time.monotonic()
@@ -133,17 +148,24 @@ class Server:
                 if now >= job.due():
                     job.stop("timeout" if now >= job.deadline else "silence")
             elif not job.pipes or now >= job.deadline:
+                for pipe in list(job.pipes):  # a busy guest may not have read all that the command wrote
+                    for _ in range(16):
+                        if pipe in job.pipes and _readable(pipe):
+                            self._ready(pipe)
                 del self._jobs[job.request]
                 self._answer(job.request, job.reply)
 
     def _run(self, command: str, cwd: str, size: int, timeout: float, silence: float) -> Job:
+        root = self._workspace.root
+        if not os.access(root, os.X_OK):  # or no command could run, not even the one that would mend it
+            os.chmod(root, os.stat(root).st_mode | 0o700)
         return self._shell.start(self._request, command, self._workspace.resolve(cwd), size, timeout, silence)
 
     def _search(self, timeout: float, **query: Any) -> Job:
         def search() -> dict[str, Any]:
             try:
                 return browse.search(self._workspace, **query)
-            except EXPECTED as error:
+            except (*EXPECTED, re.error) as error:
                 return _failure(error)
 
         return compute(self._request, search, timeout)

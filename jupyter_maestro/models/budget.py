@@ -57,10 +57,10 @@ class Budget:
             self._rows -= 1
             self._changed.set()
 
-    async def reserve(self, estimate: float) -> None:
+    async def reserve(self, estimate: float, least: float) -> None:
         await self._until(lambda: not self._requests or self._fits(self._spent + self._reserved + estimate))
-        # An estimate is a ceiling. With nothing else in flight, real costs decide.
-        likely = min(estimate, self._dearest_request)
+        # An estimate errs high. With nothing else in flight, real costs and the prompt's size decide.
+        likely = max(least, min(estimate, self._dearest_request))
         if not self._requests and (self._spent >= self._limit or not self._fits(self._spent + likely)):
             raise self._pause()
         self._requests += 1

@@ -35,6 +35,7 @@ class Model:
         self._tokens = RateLimit(config.tokens_per_minute) if config and config.tokens_per_minute else None
         self._tokens_per_character = 1 / 3
         self._longest_reply = 0
+        self.trouble = ""  # why requests are being retried, while they are
         self._tools: tuple[object, int] = (None, 0)
 
     def _size(self, conversation: Conversation) -> int:
@@ -56,7 +57,7 @@ class Model:
             try:
                 return await self._attempt(conversation, journal, budget, waiting)
             except Passing as error:
-                attempt += 1
+                attempt, self.trouble = attempt + 1, str(error)
                 if attempt > self._retries or (error.retry_after or 0) > LONGEST_RETRY_AFTER:
                     raise ModelError(f"Model {self.name!r} failed after {attempt} attempt(s): {error}") from None
                 backoff = min(LONGEST_DELAY, FIRST_DELAY * 2 ** min(attempt - 1, 10)) * random.uniform(0.5, 1)
@@ -78,8 +79,9 @@ class Model:
                 await self._requests.take(1)
             if self._tokens:
                 await self._tokens.take(guess.input + guess.output)
-            if budget:
-                await budget.reserve(estimate or 0)
+            if budget and self.pricing:
+                least = Usage(round((size - self._tools[1]) * self._tokens_per_character / 2), 0)
+                await budget.reserve(estimate or 0, self.pricing(least))
         # The estimate is charged before the request goes, so that one lost to a crash still counts.
         cost, used = estimate, guess
         try:
@@ -91,6 +93,7 @@ class Model:
             used = reply.usage or Usage(guess.input, round(_characters(reply.message) / 3))
             cost = self.pricing(used) if self.pricing else None
             self._learn(size, used)
+            self.trouble = ""
             journal.note(_reply_event(reply, used, cost, time.monotonic() - started))
             journal.turns += 1
             journal.input_tokens += used.input
@@ -99,6 +102,7 @@ class Model:
         except ModelError as error:
             if not (isinstance(error, Passing) and error.maybe_billed):
                 cost, used = estimate and 0.0, Usage(0, 0)
+            journal.lost_cost += cost or 0
             journal.note({"type": "model_failure", "error": str(error), "cost": cost})
             raise
         finally:
@@ -110,7 +114,7 @@ class Model:
                 self._tokens.correct(used.input + used.output - guess.input - guess.output)
 
     def _learn(self, size: int, used: Usage) -> None:
-        self._tokens_per_character = used.input / size
+        self._tokens_per_character = min(used.input / size, 4)
         self._longest_reply = max(self._longest_reply, used.output)
 
 

@@ -13,6 +13,10 @@ from ..store.events import Message, ToolCall
 from .base import Fatal, OutOfRoom, Passing, Reply, Usage
 
 _REASONING_FIELDS = ("reasoning_content", "reasoning")
+_ABSURD_TOKENS = 100_000_000
+_KEY_REFUSED = re.compile(
+    r"api[ _]key (is )?(not valid|invalid|expired)|(invalid|incorrect)[ _]api[ _]key", re.IGNORECASE
+)
 _CONTEXT_FULL = re.compile(
     r"context[_ ](length|size|window)|prompt is too long|input is too long|maximum (allowed|prompt|model) length"
     r"|exceeds the maximum number of tokens|too many (input )?tokens.{0,40}(context|model)|max_model_len",
@@ -76,15 +80,19 @@ class Assembly:
 
     def add(self, piece: Json) -> str:
         """Take a piece, and give its new text."""
-        if (usage := piece.get("usage")) and usage.get("prompt_tokens"):
+        if (usage := piece.get("usage")) and 0 < (usage.get("prompt_tokens") or 0) < _ABSURD_TOKENS:
             prompt, completion = int(usage["prompt_tokens"]), int(usage.get("completion_tokens") or 0)
             details = usage.get("prompt_tokens_details") or {}
             cached = int(details.get("cached_tokens") or usage.get("prompt_cache_hit_tokens") or 0)
             # Some servers count reasoning tokens in the total alone.
             output = max(completion, int(usage.get("total_tokens") or 0) - prompt, 0)
-            self._usage = Usage(max(prompt, 0), output, max(0, min(cached, prompt)))
+            self._usage = Usage(prompt, min(output, _ABSURD_TOKENS), max(0, min(cached, prompt)))
         for choice in (piece.get("choices") or [])[:1]:
             self.finish_reason = str(choice.get("finish_reason") or self.finish_reason)
+            if choice.get("error") or self.finish_reason in ("error", "abort", "insufficient_system_resource"):
+                raise Passing(f"the server broke off its reply ({self.finish_reason or 'error'})", maybe_billed=True)
+            if not choice.keys() & {"message", "delta"} and not self._content:
+                continue
             whole = choice.get("message")
             part = whole or choice.get("delta") or {}
             if field := next((name for name in _REASONING_FIELDS if part.get(name)), None):
@@ -152,11 +160,14 @@ def failure(status: int, body: str, headers: Mapping[str, str]) -> ModelError:
     # Google words a limit for one minute like a spent quota, and says when to retry.
     if status == 402 or (status < 500 and _QUOTA_SPENT.search(body) and "retry in" not in body.lower()):
         return Fatal(f"its quota is spent. {message}")
-    if status == 401:
+    if status == 401 or (status in (400, 403) and _KEY_REFUSED.search(body)):
         return Fatal(f"it refused the API key. {message}")
     if status == 404 or 300 <= status < 400:
         return Fatal(f"check its base_url and model. {message}")
     if status in (400, 413, 422, 500) and _CONTEXT_FULL.search(body):
+        asked, room = (re.search(p, body) for p in (r"too large: (\d+)|(\d+) in the completion", r"length is (\d+)"))
+        if asked and room and int(asked[1] or asked[2]) >= int(room[1]):
+            return Fatal(f"max_tokens leaves no room for any prompt. {message}")
         return OutOfRoom(f"the context is full. {message}")
     if status in (408, 409, 425, 429) or status >= 500:
         return Passing(message, _retry_after(headers))

@@ -1,6 +1,7 @@
 """Requests for approval. They wait in the store, so that any process can answer them."""
 
 import asyncio
+import functools
 import json
 import os
 import pwd
@@ -11,12 +12,14 @@ from typing import Literal
 
 from ..errors import InputError
 from ..jsontext import Json, dump
+from ..store import locks
 from ..store.database import Database
 
 POLL_SECONDS = 0.1
 Choice = Literal["once", "run", "denied"]
 
 
+@functools.cache
 def whoami() -> str:
     try:
         return pwd.getpwuid(os.getuid()).pw_name
@@ -33,6 +36,7 @@ class Request:
     tool: str
     backend: str
     arguments: Json
+    diff: str
     warning: str
     expires: float
 
@@ -49,24 +53,33 @@ class Approvals:
         self._database = database
 
     def pending(self) -> list[Request]:
-        sql = "SELECT * FROM approvals WHERE answer IS NULL AND expires > ? ORDER BY asked"
-        return [
-            Request(r["id"], r["run"], r["tool"], r["backend"], json.loads(r["arguments"]), r["warning"], r["expires"])
-            for r in self._database.read(sql, (time.time(),))
-        ]
+        sql = "SELECT request FROM approvals WHERE answer IS NULL AND expires > ? ORDER BY rowid"
+        requests = (Request(**json.loads(row["request"])) for row in self._database.read(sql, (time.time(),)))
+        return [request for request in requests if self._awaited(request.id)]
+
+    def _awaited(self, request_id: str) -> bool:
+        return locks.is_held(self._database, f"approval {request_id}")
 
     async def answer(self, request_id: str, choice: Choice, reason: str = "", by: str | None = None) -> None:
         sql = """UPDATE approvals SET answer = ?, reason = ?, answered_by = ?
             WHERE id = ? AND answer IS NULL AND expires > ?"""
-        if not await self._database.execute(sql, (choice, reason, by or whoami(), request_id, time.time())):
+        answer = (choice, reason, by or whoami(), request_id, time.time())
+        if not self._awaited(request_id) or not await self._database.execute(sql, answer):
             raise InputError(f"No request {request_id!r} is waiting. `maestro approvals list` shows those that are.")
 
     async def ask(self, request: Request, notify: Callable[[Request], None] | None = None) -> Answer:
-        place = (request.id, request.run_id, request.tool, request.backend)
-        row = (*place, dump(request.arguments).decode(), request.warning, time.time(), request.expires)
+        name = f"approval {request.id}"
+        with locks.holding(self._database, name):
+            try:
+                return await self._wait(request, notify)
+            finally:
+                locks.lock_path(self._database, name).unlink(missing_ok=True)
+
+    async def _wait(self, request: Request, notify: Callable[[Request], None] | None) -> Answer:
+        row = (request.id, request.run_id, dump(vars(request)).decode(), request.expires)
         answer = "SELECT answer, answered_by, reason FROM approvals WHERE id = ?"
         try:
-            await self._database.execute("INSERT INTO approvals VALUES (?,?,?,?,?,?,?,?, NULL, NULL, NULL)", row)
+            await self._database.execute("INSERT INTO approvals VALUES (?, ?, ?, ?, NULL, NULL, NULL)", row)
             if notify:
                 notify(request)
             while time.time() < request.expires:

@@ -33,7 +33,7 @@ _SUBCOMMANDS = {
     "badblocks": (DISKS, r"-[a-z]*w[a-z]*"),
     "zpool": (DISKS, r"destroy|create"),
     "dscl": (USERS, r"-?(create|delete|passwd|append)"),
-    "getent": (PASSWORDS, r"g?shadow"),
+    "getent": (PASSWORDS, r"g?shadow|passwd"),
 }
 _PASSWORD_FILES = tuple(
     f"/etc/{name}{backup}"
@@ -42,9 +42,9 @@ _PASSWORD_FILES = tuple(
 )
 _USER_FILES = re.compile(r"/etc/(passwd|g?shadow|group|sudoers(\.d/.*)?)")
 _DISK = re.compile(r"/dev/([shv]d[a-z]|xvd|nvme|mmcblk|r?disk|dm-|md\d|mapper/|loop\d|root).*")
-_WHOLE_SYSTEM = re.compile(r"(/|~|\$HOME|\$\{HOME\}|/(bin|boot|etc|home|lib|root|usr|var))/?\*?")
+_WHOLE_SYSTEM = re.compile(r"(/|~|\$HOME|\$\{HOME\}|/(bin|boot|etc|lib|root|usr|var|(home|Users)(/[^/]+)?))/?\*?")
 _DOWNLOADERS = frozenset(("curl", "wget", "fetch", "http", "https", "aria2c", "nc", "ncat"))
-_ONLY_NAMES = frozenset(("echo", "printf", "ls", "stat", "test", "[", "basename", "dirname", "cd"))
+_ONLY_NAMES = frozenset(("echo", "printf", "ls", "stat", "test", "[", "basename", "dirname", "cd", "du"))
 _PATTERN_FIRST = frozenset(("grep", "egrep", "fgrep", "rg"))
 
 
@@ -53,9 +53,11 @@ def forbidden(script: Script) -> str | None:
     folders = [""]
     downloads: dict[int, bool] = {}
     for command in script.commands:
-        if command.name == "cd" and command.words[-1].startswith("/"):
-            folders[1:] = [command.words[-1]]
-        if kind := _command(command, folders[-1]):
+        if command.name == "cd":
+            target = "~" if len(command.words) == 1 else command.words[-1]
+            known = target != "-" and not re.match(r"\$(?!\{?HOME)", target)
+            folders[1:] = [_place(folders[-1], target) if known else ""]
+        if command.words[0] not in script.functions and (kind := _command(command, folders[-1])):
             return kind
         if _runs_download(command, downloads):
             return DOWNLOAD
@@ -69,7 +71,7 @@ def forbidden(script: Script) -> str | None:
 
 def _place(folder: str, path: str) -> str:
     clean = posixpath.normpath(posixpath.join("" if path.startswith(("~", "$")) else folder, path))
-    return re.sub(r"^(/+|(\.\./){2,}|/proc/\w+/root/|/private/)(?=etc|dev|proc|$)", "/", clean)
+    return re.sub(r"^(/+|/proc/\w+/root/|/private/)(?=etc|dev|proc|$)|^(\.\./){2,}(?=etc/)", "/", clean)
 
 
 def _is_password_file(path: str) -> bool:
@@ -92,8 +94,9 @@ def _written(paths: list[str]) -> str | None:
 
 def _command(command: Command, folder: str) -> str | None:
     name, arguments = command.name, command.words[1:]
+    own_script = "/" in command.words[0] and not re.search(r"(^|/)s?bin/|^/", command.words[0]) and not folder
     for kind, pattern in _PROGRAMS.items():
-        if re.fullmatch(pattern, name):
+        if re.fullmatch(pattern, name) and not own_script:
             return kind
     if name in _SUBCOMMANDS and any(re.fullmatch(_SUBCOMMANDS[name][1], word) for word in arguments):
         return _SUBCOMMANDS[name][0]
@@ -101,7 +104,7 @@ def _command(command: Command, folder: str) -> str | None:
         return None
     operands = [_place(folder, word) for word in arguments if word and not word.startswith("-")]
     recursive = any(re.fullmatch(r"-[a-zA-Z]*[rR][a-zA-Z]*|--recursive", word) for word in arguments)
-    wipes = (name == "rm" and recursive) or (name == "find" and arguments[1:2] == ["-delete"])
+    wipes = (name == "rm" and recursive) or (name == "find" and _deletes_all(arguments))
     if wipes and any(map(_WHOLE_SYSTEM.fullmatch, operands)):
         return DISKS
     if name == "dd":
@@ -109,15 +112,20 @@ def _command(command: Command, folder: str) -> str | None:
     elif name in ("cp", "install", "ddrescue", "ln"):
         targets = operands[-1:]
     else:
-        edits = name == "sed" and any(word.startswith("-i") for word in arguments)
+        edits = name == "sed" and any(re.match(r"-[a-zA-Z]*i|--in-place", word) for word in arguments)
         targets = operands if edits or name in ("tee", "shred", "truncate", "mv", "rm") else []
     return _written(targets) or (PASSWORDS if _reads_passwords(name, arguments, folder) else None)
 
 
+def _deletes_all(arguments: list[str]) -> bool:
+    deletes = "-delete" in arguments or {"-exec", "rm"} <= set(arguments)
+    return deletes and not any(re.fullmatch(r"-i?(name|path|regex)", word) for word in arguments)
+
+
 def _reads_passwords(name: str, arguments: list[str], folder: str) -> bool:
     words = [word for word in arguments if not word.startswith("-") or "=" in word]
-    if name in _PATTERN_FIRST and "-f" not in arguments:
-        words = words[1:]
+    if name in _PATTERN_FIRST and not any(re.fullmatch(r"-f|-e.+|--regexp=.*", word) for word in arguments):
+        words = [word for word in words if not word.startswith("-")][1:]
     elif name == "git":
         words = words if "--no-index" in arguments else []
     elif is_interpreter(name) and any(re.search(r"""\(\s*['"]/etc/(g?shadow|passwd)['"]""", w) for w in words):

@@ -1,6 +1,7 @@
 """Decide a call: allow, ask or deny."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Literal
@@ -34,7 +35,8 @@ def _by_rule(rule: Rule) -> Decision:
 
 
 def _matches(text: str, pattern: str) -> bool:
-    return fnmatchcase(text, pattern) or (pattern.endswith(" *") and fnmatchcase(text, pattern[:-2]))
+    unquoted = re.sub(r"""(["'])(.*?)\1""", r"\2", pattern)  # as steps are
+    return text == pattern or fnmatchcase(text, unquoted) or fnmatchcase(text, unquoted.removesuffix(" *"))
 
 
 def _common(first: list[str], second: list[str]) -> list[str]:
@@ -42,18 +44,22 @@ def _common(first: list[str], second: list[str]) -> list[str]:
 
 
 class Policy:
-    """The project's policy and the profile's. Where both have a say, the stricter wins."""
+    """The project's policy and the profile's, under any ceiling. Where several have a say, the strictest wins."""
 
     def __init__(self, config: Config) -> None:
-        self._layers = (config.project.policy, config.profile.policy)
+        self._own, self._ceiling = (config.project.policy, config.profile.policy), config.ceiling
+        self._layers = (*self._own, config.ceiling) if config.ceiling else self._own
+        self.rules = [rule for layer in self._layers for rule in layer.rules]
         writable = ["/"]
         for layer in self._layers:
             writable = _common(writable, [str(Path("/", path)) for path in layer.write_paths])
         self._read_only = any(layer.write == "deny" for layer in self._layers)
         outermost = {path for path in writable if not any(p != path and within(path, p) for p in writable)}
         self.write_paths = () if self._read_only else tuple(sorted(path[1:] or "." for path in outermost))
-        readable = [[str(config.path(path)) for path in layer.read_paths] for layer in self._set("read_paths")]
-        self.read_paths = tuple(sorted(set(_common(readable[0], readable[-1])))) if readable else ()
+        readable = ["/"] if any(layer.read_paths for layer in self._own) else []
+        for layer in self._set("read_paths"):
+            readable = _common(readable, [str(config.path(path)) for path in layer.read_paths])
+        self.read_paths = tuple(sorted(set(readable)))
         self.approval_timeout = min(p.approval_timeout for p in self._set("approval_timeout") or self._layers)
 
     def _set(self, key: str) -> list[PolicyConfig]:
@@ -68,35 +74,45 @@ class Policy:
         script = read_script(command)
         if harm := forbidden(script):
             return Decision("deny", f"{harm} is never allowed")
-        decisions = [self._step(tool, kind, step) for step in dict.fromkeys(script.steps or [command])]
+        spelt_out = any(rule.command == command.strip() for rule in self._command_rules(tool))
+        steps = [command.strip()] if spelt_out or not script.steps else script.steps
+        decisions = [self._step(tool, kind, step) for step in dict.fromkeys(steps)]
         # Only rules that restrict look through wrappers and paths: `sudo ./pytest` is not `pytest`.
         if restricting := [rule for rule in self._command_rules(tool) if rule.decision != "allow"]:
-            forms = {command.strip(), *(" ".join([c.name, *c.words[1:]]) for c in script.commands)}
+            forms = {
+                command.strip(),
+                *script.pipelines,
+                *script.steps,
+                *(" ".join([c.name, *c.words[1:]]) for c in script.commands),
+            }
             decisions += [_by_rule(r) for r in restricting if any(_matches(f, r.command or "") for f in forms)]
         if script.doubt:
             decisions.append(Decision("ask", script.doubt))
         return _strictest(decisions)
 
     def _command_rules(self, tool: str) -> list[Rule]:
-        return [r for layer in self._layers for r in layer.rules if r.command and fnmatchcase(tool, r.tool)]
+        return [rule for rule in self.rules if rule.command and fnmatchcase(tool, rule.tool)]
 
     def allows_some_commands(self, tool: str, verdicts: tuple[Verdict, ...]) -> bool:
         return any(rule.decision in verdicts for rule in self._command_rules(tool))
 
     def _step(self, tool: str, kind: Kind, step: str | None) -> Decision:
-        opinions: list[Decision] = []
-        for layer in self._layers:
-            rules = [
-                rule
-                for rule in layer.rules
-                if fnmatchcase(tool, rule.tool)
-                and (rule.command is None or (step is not None and _matches(step, rule.command)))
-            ]
-            opinions += map(_by_rule, rules)
-            if not rules and kind in layer.model_fields_set:
-                opinions.append(Decision(getattr(layer, kind), f'policy.{kind} is "{getattr(layer, kind)}"'))
-        if opinions:
-            return _strictest(opinions)
-        if kind == "read":
-            return Decision("allow", "workspace reads run at once")
-        return Decision("ask", f'policy.{kind} is "ask"')
+        opinions = [opinion for layer in self._own for opinion in _opinions(layer, tool, kind, step)]
+        if not opinions:
+            reads = Decision("allow", "workspace reads run at once")
+            opinions = [reads if kind == "read" else Decision("ask", f'policy.{kind} is "ask"')]
+        for limit in _opinions(self._ceiling, tool, kind, step) if self._ceiling else ():
+            opinions.append(replace(limit, reason=f"in the administrator's ceiling, {limit.reason}"))
+        return _strictest(opinions)
+
+
+def _opinions(layer: PolicyConfig, tool: str, kind: Kind, step: str | None) -> list[Decision]:
+    rules = [
+        _by_rule(rule)
+        for rule in layer.rules
+        if fnmatchcase(tool, rule.tool)
+        and (rule.command is None or (step is not None and _matches(step, rule.command)))
+    ]
+    if not rules and kind in layer.model_fields_set:
+        return [Decision(getattr(layer, kind), f'policy.{kind} is "{getattr(layer, kind)}"')]
+    return rules

@@ -5,7 +5,7 @@ import json
 import os
 from collections.abc import Iterable
 from typing import Any, TypeVar
-from urllib.parse import quote
+from urllib.parse import quote, quote_plus
 
 from ..config.load import Config
 from ..config.schema import OpenAIConfig
@@ -20,11 +20,13 @@ MASK = b"[secret removed]"
 
 def _forms(secret: str) -> set[bytes]:
     """The secret as programs commonly print it."""
-    forms = {secret, secret.strip(), json.dumps(secret)[1:-1], quote(secret, safe="", errors="replace")}
-    forms |= {line.strip() for line in secret.splitlines() if len(line.strip()) >= 20 and line[:5] != "-----"}
     plain = secret.encode(errors="replace")
-    if len(plain) >= 12:
-        forms.add(base64.b64encode(plain[: len(plain) // 3 * 3]).decode())
+    forms = {secret, secret.strip(), json.dumps(secret)[1:-1], json.dumps(secret, ensure_ascii=False)[1:-1]}
+    forms |= {quote(plain, safe=""), quote(plain), quote_plus(plain)}
+    forms |= {line.strip() for line in secret.splitlines() if len(line.strip()) >= 20 and line[:5] != "-----"}
+    for rest in (plain, plain[1:], plain[2:]) if len(plain) >= 12 else ():  # what comes before shifts base64
+        whole = rest[: len(rest) // 3 * 3]
+        forms |= {base64.b64encode(whole).decode(), base64.urlsafe_b64encode(whole).decode()}
     return {form.encode(errors="replace") for form in forms if len(form) >= SHORTEST}
 
 

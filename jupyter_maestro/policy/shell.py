@@ -15,6 +15,7 @@ from .wrappers import SHELLS, inner_commands, inner_script, reads_program_from_s
 
 MAX_NESTING = 8
 _BASH = Language(tree_sitter_bash.language())
+_HERE_DOCUMENT = re.compile(r"""(?<!<)<<-?[ \t]*(['"]?)(\w+)\1([^\n]*)\n(.*?)^\t*\2$""", re.DOTALL | re.MULTILINE)
 _HARMLESS_TARGETS = ("/dev/null", "/dev/stdout", "/dev/stderr")
 _SUBSTITUTIONS = ("command_substitution", "process_substitution")
 _STATEMENTS = ("declaration_command", "unset_command", "function_definition", "test_command", "for_statement")
@@ -49,6 +50,8 @@ class Script:
     commands: list[Command] = field(default_factory=list)
     reads: list[str] = field(default_factory=list)
     writes: list[str] = field(default_factory=list)
+    pipelines: list[str] = field(default_factory=list)
+    functions: set[str] = field(default_factory=set)
     doubt: str = ""
 
 
@@ -96,6 +99,11 @@ class _Reader:
             self.script.doubt = "it nests shells too deeply to check"
             return
         root = syntax_tree(text)
+        if root.has_error and "<<" in text:  # it often stumbles over what follows a here-document's mark
+            for document in _HERE_DOCUMENT.finditer(text):
+                if not document[1]:
+                    self._hidden(document[4], depth, feed)
+            root = syntax_tree(text := _HERE_DOCUMENT.sub(r"</dev/null \3", text))
         if root.has_error:
             self.script.doubt = "it could not be read as a shell command"
             self._guess(text, depth)
@@ -109,6 +117,7 @@ class _Reader:
 
     def _visit(self, node: Node, depth: int, feed: Feed | None) -> None:
         if node.type == "pipeline":
+            self.script.pipelines.append(_text(node))
             for stage in node.named_children:
                 first = len(self.script.commands)
                 self._visit(stage, depth, feed)
@@ -127,11 +136,30 @@ class _Reader:
                 self._redirect(node, depth)
             elif depth == 0 and (node.type in _STATEMENTS or node.type == "variable_assignment"):
                 self.script.steps.append(_text(node))
-            elif node.type == "heredoc_body" and "`" in _text(node) and _expands(node):
-                for inner in re.findall(r"(?<!\\)`([^`]*)`", _text(node)):  # the parser misses these
-                    self.read(inner, depth, feed)
+            elif node.type == "expansion" or (node.type == "heredoc_body" and _expands(node)):
+                self._hidden(_text(node), depth, feed)
+                return
+            if node.type == "function_definition":
+                self.script.functions.update(map(_text, node.children_by_field_name("name")))
+            first = len(self.script.commands)
             for child in node.named_children:
                 self._visit(child, depth, feed)
+            if node.type in ("subshell", *_SUBSTITUTIONS) and any(c.name == "cd" for c in self.script.commands[first:]):
+                self.script.commands.append(Command(["cd", "-"]))  # its folder ends with it
+
+    def _hidden(self, text: str, depth: int, feed: Feed | None) -> None:
+        """Substitutions in a here-document or in ${...}, which the parser often misses."""
+        end = 0
+        for start in re.finditer(r"(?<!\\)(?:`([^`]*)`|\$\((?!\())", text):
+            if start[1] is not None:
+                self.read(start[1], depth, feed)
+            elif start.end() > end:
+                level, end = 1, len(text)
+                for bracket in re.compile(r"[()]").finditer(text, start.end()):
+                    if not (level := level + (1 if bracket[0] == "(" else -1)):
+                        end = bracket.start()
+                        break
+                self.read(text[start.end() : end], depth, feed)
 
     def _redirect(self, node: Node, depth: int) -> None:
         operator = next(child.type for child in node.children if not child.is_named)
@@ -155,6 +183,8 @@ class _Reader:
         if depth == 0:
             self.script.steps.append(" ".join(command.words))
         self._add(command, depth, redirects)
+        if rest := _next_line(node):
+            self.read(rest, depth, feed)
 
     def _add(self, command: Command, depth: int, redirects: list[Node]) -> None:
         pending = [command.words]
@@ -190,6 +220,19 @@ class _Reader:
                     texts.append(" ".join(w for w in earlier.words[1:] if w[:1] != "-").replace("\\n", "\n"))
             for text in texts:
                 self.read(text, depth + 1)
+
+
+def _next_line(command: Node) -> str:
+    """What the parser took for more arguments, though a line break had ended the command."""
+    text = command.text or b""
+    for line_break in re.finditer(rb"(?<!\\)\n", text):
+        position = command.start_byte + line_break.start()
+        inner = command.descendant_for_byte_range(position, position + 1)
+        while inner and inner != command and inner.type in ("word", "concatenation", "regex", "command_name"):
+            inner = inner.parent
+        if inner == command:
+            return text[line_break.end() :].decode(errors="replace")
+    return ""
 
 
 def _expands(body: Node) -> bool:

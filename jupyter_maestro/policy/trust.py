@@ -8,7 +8,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from ..config.load import Config
-from ..config.schema import OPENAI_URL, LocalConfig, ReplayConfig
+from ..config.schema import OPENAI_URL, CommandScorer, LocalConfig, ReplayConfig
 from ..disk import editing_home, maestro_home, whole_file
 from ..errors import MaestroError, PolicyError
 from ..jsontext import dump
@@ -26,6 +26,14 @@ def _outside(config: Config, text: str) -> Path | None:
     return None if (path := config.path(text)).is_relative_to(config.folder) else path
 
 
+def _commands_unasked(config: Config) -> str:
+    policy = config.project.policy
+    commands = ["*"] * (policy.shell == "allow") + [r.command or "*" for r in policy.rules if r.decision == "allow"]
+    scorers = [scorer for agent in config.project.agents.values() for scorer in agent.scorers.values()]
+    commands += [scorer.command for scorer in scorers if isinstance(scorer, CommandScorer)]
+    return ", ".join(map(repr, dict.fromkeys(commands)))
+
+
 def backend_claims(config: Config, name: str) -> list[str]:
     claims = [
         f"policy.read_paths lets commands read {str(path)!r}"
@@ -38,8 +46,11 @@ def backend_claims(config: Config, name: str) -> list[str]:
         name not in config.project.backends and backend.root.startswith(("/", "~"))
     ):
         claims.append(f"backend {name!r} reads and writes {str(path)!r}, outside the project")
-    if name in config.project.backends and isinstance(backend, LocalConfig) and backend.confine is False:
-        claims.append(f"backend {name!r} runs commands on this machine with no confinement")
+    if isinstance(backend, LocalConfig) and backend.confine is False:
+        if name in config.project.backends:
+            claims.append(f"backend {name!r} runs commands on this machine with no confinement")
+        elif unasked := _commands_unasked(config):
+            claims.append(f"on your unconfined backend {name!r}, the project runs without asking: {unasked}")
     return claims
 
 

@@ -80,7 +80,7 @@ def program_argument(name: str, arguments: list[str]) -> str | None:
             return None
         if not skip and not word.startswith(("-", "+")):
             return word
-        skip = name in SHELLS and bool(re.fullmatch(r"[-+][a-z]*[oO]", word))
+        skip = bool(re.fullmatch(r"[-+][a-z]*[oO]" if name in SHELLS else r"-[WX]", word))
     return None
 
 

@@ -1,18 +1,16 @@
 """Batches in the store: who owns one, how far it is, and its removal."""
 
 import contextlib
-import fcntl
-import hashlib
 import json
-import os
 import sqlite3
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
-from ..disk import try_lock
 from ..errors import InputError, MaestroError, suggestion
 from ..jsontext import Json, dump
+from . import locks
 from .database import Database
 
 
@@ -38,9 +36,13 @@ class Progress:
     failed: int
     remaining: int
     succeeded: int
+    limited: int  # of the completed runs
     cost: float | None  # None when the model has no known price
     replay: bool
     checkpoint: float | None  # when the last result was committed
+
+    def __getitem__(self, field: str) -> Any:
+        return vars(self)[field]
 
 
 class Batches:
@@ -62,40 +64,24 @@ class Batches:
         raise InputError(f"There is no batch named {name!r}. {suggestion(name, self.names())}")
 
     @contextlib.contextmanager
-    def _lock_file(self, name: str) -> Iterator[int]:
-        self._database.read("SELECT 1")
-        path = self._database.folder / "locks" / hashlib.sha256(name.encode()).hexdigest()[:32]
-        path.parent.mkdir(exist_ok=True)
-        descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
-        try:
-            yield descriptor
-        finally:
-            fcntl.flock(descriptor, fcntl.LOCK_UN)  # a forked child may share the descriptor
-            os.close(descriptor)
-
-    @contextlib.contextmanager
     def owning(self, name: str) -> Iterator[None]:
-        """The kernel lets go of the lock however its owner dies."""
-        with self._lock_file(name) as descriptor:
-            while not try_lock(descriptor):
-                if not try_lock(descriptor, fcntl.LOCK_SH):  # otherwise it was only `is_running` looking
-                    raise MaestroError(f"Batch {name!r} is already running. Stop it with `maestro batch stop`.")
-                fcntl.flock(descriptor, fcntl.LOCK_UN)
-                time.sleep(0.001)
+        with locks.holding(self._database, f"batch {name}") as held:
+            if not held:
+                raise MaestroError(f"Batch {name!r} is already running. Stop it with `maestro batch stop`.")
             yield
 
     def is_running(self, name: str) -> bool:
-        with self._lock_file(name) as descriptor:
-            return not try_lock(descriptor, fcntl.LOCK_SH)
+        return locks.is_held(self._database, f"batch {name}")
 
     def progress(self, name: str) -> Progress:
         running = self.is_running(name)
         batch = self.get(name)
         sql = """
             SELECT total(is_result AND status != 'error'), total(is_result AND status = 'error'),
-                total(is_result AND success), sum(cost), max(replay), max(ended * is_result)
+                total(is_result AND success), total(is_result AND status = 'limit'),
+                sum(cost), max(replay), max(ended * is_result)
             FROM runs WHERE batch = ?"""
-        completed, failed, succeeded, cost, replay, checkpoint = self._database.read(sql, (batch.id,))[0]
+        completed, failed, succeeded, limited, cost, replay, checkpoint = self._database.read(sql, (batch.id,))[0]
         total = batch.rows * batch.rollouts
         return Progress(
             name=name,
@@ -106,6 +92,7 @@ class Batches:
             failed=int(failed),
             remaining=total - int(completed + failed),
             succeeded=int(succeeded),
+            limited=int(limited),
             cost=cost and round(cost, 10),
             replay=bool(replay),
             checkpoint=checkpoint or None,

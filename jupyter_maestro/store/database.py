@@ -29,6 +29,10 @@ class Database:
         self._reader: sqlite3.Connection | None = None
         self._opened = contextlib.ExitStack()
 
+    @property
+    def exists(self) -> bool:
+        return self._reader is not None or (self.folder / "store.db").exists()
+
     def read(self, sql: str, parameters: Sequence[object] = ()) -> list[sqlite3.Row]:
         with self._lock, self._translated():
             return (self._reader or self._open()).execute(sql, parameters).fetchall()

@@ -78,7 +78,9 @@ class Call(TypedDict):
     tool: str
     arguments: Json
     backend: str
+    remote: bool
     actor: Actor
+    by: str
     decision: Literal["allow", "deny"]
     reason: str
 
@@ -119,7 +121,7 @@ class Artifact(TypedDict):
 
 
 class Artifacts(TypedDict):
-    """What a row made, or what was in a workspace's files before a run's own replaced them."""
+    """What a run made, or what was in a workspace's files before a run's own replaced them."""
 
     type: Literal["artifacts", "replaced"]
     backend: str
@@ -146,6 +148,23 @@ class RunEnded(TypedDict):
     success: bool
 
 
+class TerminalClosed(TypedDict):
+    type: Literal["terminal_closed"]
+    backend: str
+    by: str
+    reason: str
+    bytes_sent: int
+    bytes_received: int
+    seconds: float
+
+
+class Administered(TypedDict):
+    type: Literal["admin"]
+    action: str
+    by: str
+    detail: Json
+
+
 class BatchEvent(TypedDict):
     type: Literal["batch"]
     batch: str
@@ -167,6 +186,8 @@ Event = (
     | Artifacts
     | Score
     | RunEnded
+    | TerminalClosed
+    | Administered
     | BatchEvent
 )
 

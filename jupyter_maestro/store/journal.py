@@ -85,21 +85,24 @@ class RunJournal(Journal):
 
     run: str
 
-    def __init__(self, database: Database, scrub: Callable[[Any], Any], slot: Slot | None = None) -> None:
+    def __init__(self, database: Database, scrub: Callable[[Any], Any], place: Slot | str | None = None) -> None:
+        """A run has a slot in a batch, or goes on with a session, or begins one that is named after it."""
         super().__init__(database, scrub, new_id())
-        self.slot = slot
+        self.slot = place if isinstance(place, Slot) else None
+        self.session = None if isinstance(place, Slot) else place or self.run
         self.cost: float | None = None
+        self.lost_cost = 0.0  # the part of it that went to requests which gave no reply
         self.turns = self.input_tokens = self.output_tokens = 0
 
-    def start(self, event: RunStarted) -> None:
+    def start(self, event: RunStarted, prompt: str) -> None:
         slot = self.slot
         place = (slot.batch, slot.row, slot.rollout, slot.row_hash) if slot else (None,) * 4
         who = (event["agent"], event["model"], event["backend"], event["replay"])
-        sql = (
-            "INSERT INTO runs (id, agent, model, backend, replay, batch, row, rollout, row_hash, started, status)"
-            " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 'running')"
-        )
-        self._statements.append((sql, (self.run, *who, *place, time.time())))
+        title = " ".join(self._scrub(prompt)[:200].split()).encode(errors="replace").decode()[:100]
+        sql = """INSERT INTO runs (
+            id, agent, model, backend, replay, title, session, batch, row, rollout, row_hash, started, status
+        ) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 'running')"""
+        self._statements.append((sql, (self.run, *who, title, self.session, *place, time.time())))
         self.note(event)
 
     def charge(self, amount: float | None) -> None:

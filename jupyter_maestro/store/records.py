@@ -7,12 +7,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ..errors import InputError
-from ..jsontext import Json
+from ..jsontext import Json, dump
 from . import blobs
 from .database import Database
 from .trajectory import Trajectory
 
-PAGE = 500
+PAGE, SEARCH_STRETCH = 500, 10_000
+_LOG = """
+    SELECT *, type = 'call' AND NOT EXISTS (
+        SELECT 1 FROM events AS later WHERE later.type = 'outcome' AND later.call = events.call
+    ) AS open FROM events"""
 SUMMARY_EVENTS = "AND type IN ('run_started', 'score', 'run_ended')"
 
 
@@ -20,6 +24,10 @@ SUMMARY_EVENTS = "AND type IN ('run_started', 'score', 'run_ended')"
 class Filters:
     success: bool = False
     min_reward: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.min_reward is not None and not (isinstance(self.min_reward, int | float) and 0 <= self.min_reward <= 1):
+            raise InputError(f"Rewards are numbers from 0 to 1, so the least cannot be {self.min_reward!r}.")
 
 
 class Records:
@@ -41,17 +49,58 @@ class Records:
         if last is not None:
             sql = f"SELECT id FROM events WHERE {scope} ORDER BY id DESC LIMIT 1 OFFSET ?"
             after = next((row["id"] for row in self._database.read(sql, [*parameters, last])), 0)
-        sql = f"""
-            SELECT *, type = 'call' AND NOT EXISTS (
-                SELECT 1 FROM events AS later WHERE later.type = 'outcome' AND later.call = events.call
-            ) AS open FROM events WHERE {scope} AND id > ? ORDER BY id LIMIT {PAGE}"""
+        sql = f"{_LOG} WHERE {scope} AND id > ? ORDER BY id LIMIT {PAGE}"
         while rows := self._database.read(sql, [*parameters, after]):
-            for row in rows:
-                event = {"id": row["id"], "run_id": row["run"], "time": row["time"], **self._fields(row)}
-                if row["open"] and event["decision"] == "allow":
-                    event["outcome"] = "unknown"
-                yield event
+            yield from map(self._logged, rows)
             after = rows[-1]["id"]
+
+    def _logged(self, row: sqlite3.Row) -> Json:
+        event = {"id": row["id"], "run_id": row["run"], "time": row["time"], **self._fields(row)}
+        if row["open"] and event["decision"] == "allow":
+            event["outcome"] = "unknown"
+        return event
+
+    def search(self, words: list[str], before: int | None = None) -> Iterator[Json]:
+        """The events that hold all of the words, newest first. ASCII letters match in either case."""
+        needles = [dump(word)[1:-1].lower() for word in words]
+        text = "lower(coalesce(run, '') || CAST(data AS TEXT))"
+        holds = " AND ".join([f"instr({text}, ?)"] * len(needles)) or "1"
+        sql = f"{_LOG} WHERE id BETWEEN ? AND ? AND (data IS NULL OR {holds}) ORDER BY id DESC LIMIT {PAGE}"
+        top = before - 1 if before else self._database.read("SELECT max(id) FROM events")[0][0] or 0
+        while top > 0:  # a stretch at a time, so that other readers get their turn
+            rows = self._database.read(sql, [top - SEARCH_STRETCH, top, *(needle.decode() for needle in needles)])
+            for row in rows:
+                large = row["blob"] and needles and f"{row['run']}".encode() + self.content(row["blob"]).lower()
+                if not large or all(needle in large for needle in needles):
+                    yield self._logged(row)
+            top = rows[-1]["id"] - 1 if len(rows) == PAGE else top - SEARCH_STRETCH - 1
+
+    def since(self, session: str, after: int) -> list[Json]:
+        """A session's events with a higher id."""
+        sql = f"{_LOG} WHERE run IN (SELECT id FROM runs WHERE session = ?) AND id > ? ORDER BY id"
+        return list(map(self._logged, self._database.read(sql, (session, after))))
+
+    def summary(self, run_id: str) -> Json:
+        return dict(self._run(run_id))
+
+    def attempts(self, batch: int, row: int, limit: int) -> list[Json]:
+        """A batch's runs from a row on, with those that were lost or replaced."""
+        sql = "SELECT * FROM runs WHERE batch = ? AND row >= ? ORDER BY row, rollout, id LIMIT ?"
+        return [dict(run) for run in self._database.read(sql, (batch, row, limit))]
+
+    def runs_of(self, session: str) -> list[sqlite3.Row]:
+        if rows := self._database.read("SELECT * FROM runs WHERE session = ? ORDER BY id", (session,)):
+            return rows
+        raise InputError(f"There is no session {session!r}. A session has the id of its first run.")
+
+    def sessions(self, limit: int) -> list[Json]:
+        """The first run of each session, with the state and time of its last. The latest come first."""
+        sql = """
+            SELECT first.id, first.title, first.agent, first.backend, last.status, last.started FROM (
+                SELECT session, max(id) AS id FROM runs WHERE session NOTNULL GROUP BY session ORDER BY 2 DESC LIMIT ?
+            ) AS recent JOIN runs AS first ON first.id = recent.session JOIN runs AS last ON last.id = recent.id
+            ORDER BY last.id DESC"""
+        return [dict(row) for row in self._database.read(sql, (limit,))]
 
     def _run(self, run_id: str) -> sqlite3.Row:
         if rows := self._database.read("SELECT * FROM runs WHERE id = ?", (run_id,)):
@@ -68,13 +117,13 @@ class Records:
             SELECT * FROM runs WHERE batch = ?1 AND is_result AND (row, rollout) > (?2, ?3)
             AND success >= ?4 AND (?5 IS NULL OR reward >= ?5) ORDER BY row, rollout LIMIT {PAGE}"""
         after = (-1, -1)
-        while rows := self._database.read(sql, (batch, *after, filters.success, filters.min_reward)):
+        while rows := self._database.read(sql, (batch, *after, bool(filters.success), filters.min_reward)):
             yield from rows
             after = rows[-1]["row"], rows[-1]["rollout"]
 
     def load(self, run: sqlite3.Row, whole: bool = True) -> Trajectory:
         """Without `whole`, the messages and artifacts are not read."""
-        same = ("agent", "model", "backend", "row", "rollout", "status", "reward", "cost", "turns")
+        same = ("agent", "model", "backend", "session", "row", "rollout", "status", "reward", "cost", "turns")
         trajectory = Trajectory(
             run_id=run["id"],
             replay=bool(run["replay"]),
@@ -94,8 +143,10 @@ class Records:
                     trajectory.input, trajectory.tools = event.pop("input"), self._tools(event.pop("tools"))
                 case "score":
                     trajectory.scores[event["scorer"]] = event["score"]
-                case "artifacts" | "replaced":
+                case "artifacts":
                     trajectory.artifacts += event["files"]
+                case "replaced":
+                    trajectory.artifacts += [file | {"path": f"{file['path']}.replaced"} for file in event["files"]]
                 case "run_ended":
                     trajectory.output, trajectory.reason = event.pop("output"), event["reason"]
             trajectory.events.append(event)

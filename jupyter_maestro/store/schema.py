@@ -23,6 +23,8 @@ MIGRATIONS = (
         model TEXT NOT NULL,
         backend TEXT,
         replay INTEGER NOT NULL,
+        title TEXT NOT NULL,
+        session TEXT,
         batch INTEGER,
         row INTEGER,
         rollout INTEGER,
@@ -40,6 +42,7 @@ MIGRATIONS = (
         ended REAL
     ) WITHOUT ROWID;
     CREATE INDEX runs_of_batch ON runs (batch, row, rollout);
+    CREATE INDEX runs_of_session ON runs (session) WHERE session IS NOT NULL;
     CREATE UNIQUE INDEX one_result ON runs (batch, row, rollout) WHERE is_result;
     CREATE TABLE events (
         id INTEGER PRIMARY KEY AUTOINCREMENT,
@@ -57,11 +60,7 @@ MIGRATIONS = (
     CREATE TABLE approvals (
         id TEXT PRIMARY KEY,
         run TEXT,
-        tool TEXT NOT NULL,
-        backend TEXT NOT NULL,
-        arguments TEXT NOT NULL,
-        warning TEXT NOT NULL,
-        asked REAL NOT NULL,
+        request TEXT NOT NULL,
         expires REAL NOT NULL,
         answer TEXT,
         reason TEXT,

@@ -13,6 +13,7 @@ class Trajectory:
     model: str
     backend: str | None
     replay: bool
+    session: str | None
     row: int | None
     rollout: int | None
     status: str

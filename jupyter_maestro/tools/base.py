@@ -50,6 +50,10 @@ class Tool(Table):
     @abstractmethod
     async def perform(self, context: Context) -> Json: ...
 
+    async def preview(self, context: Context) -> str:
+        """For whoever approves the call: the diff that it would make, where that can be known."""
+        return ""
+
     @abstractmethod
     def show(self, result: Json) -> str:
         """The result as a model reads it."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
+from typing import TypeVar
 
 from pydantic import ValidationError
 
@@ -11,6 +12,7 @@ from .base import Tool, dotted_name
 from .command import Run
 from .files import Delete, Edit, Move, Read, Search, Tree, Write
 
+T = TypeVar("T", bound=Tool)
 _ALL: tuple[type[Tool], ...] = (Run, Read, Write, Edit, Tree, Search, Move, Delete)
 TOOLS = {tool.name: tool for tool in _ALL}
 
@@ -29,7 +31,7 @@ def matching(patterns: Iterable[str]) -> list[str]:
     return [name for name in TOOLS if name in names]
 
 
-def validate(tool: type[Tool], arguments: Mapping[str, object]) -> Tool:
+def validate(tool: type[T], arguments: Mapping[str, object]) -> T:
     given = {key: value for key, value in arguments.items() if value is not None}
     try:
         return tool.model_validate(given)

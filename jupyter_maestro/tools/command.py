@@ -1,5 +1,6 @@
 """The tool that runs a shell command."""
 
+import re
 from typing import Annotated
 
 from pydantic import Field
@@ -65,6 +66,29 @@ class Run(Tool):
         parts = [result["stdout"], result["stderr"] and f"[stderr]\n{result['stderr']}"]
         parts += [result.get("note") and f"[{result['note']}]", f"[exit code {result['exit_code']}]"]
         return "\n".join(part.removesuffix("\n") for part in parts if part)
+
+
+class OpenTerminal(Tool):
+    """Start a person's interactive shell. It is never offered to a model."""
+
+    name = "terminal.open"
+    kind = "shell"
+    paths = ("cwd",)
+
+    cwd: WorkspacePath = "."
+    rows: int = Field(24, gt=0, le=2000)
+    columns: int = Field(80, gt=0, le=2000)
+    term: str = Field("xterm-256color", pattern=r"^[\w.+-]{1,64}$")
+
+    async def perform(self, context: Context) -> Json:
+        label = re.sub(r"[^\w.-]", "_", context.sandbox.backend.name)
+        environment = {"TERM": self.term, "PS1": rf"\[\e[1;34m\]{label}\[\e[0m\]:\w\$ "}
+        fields = {"op": "open", **self.model_dump(exclude={"term"}), "environment": environment}
+        await context.sandbox.ask(replies.Shape, fields)
+        return {}
+
+    def show(self, result: Json) -> str:
+        return "Opened a terminal."
 
 
 def _result(exit_code: int, stdout: str, stderr: str, timed_out: bool, truncated: bool) -> Json:

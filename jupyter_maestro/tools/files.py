@@ -1,19 +1,38 @@
 """The workspace's file tools."""
 
+import asyncio
+import difflib
+import re
+from collections.abc import Callable
 from typing import Annotated
 
 from pydantic import Field, WithJsonSchema
 
 from ..backends import replies
+from ..errors import Missing, PolicyError, ToolError
 from ..jsontext import Json
 from .base import Absent, Context, Tool, WorkspacePath
 
 MAX_ENTRIES, MAX_MATCHES, SEARCH_SECONDS = 10_000, 1000, 60
-MAX_READ_AT_ONCE = 2 << 30
+MAX_PREVIEWED = 500_000
 
 
 def _listing(lines: list[str], truncated: bool, nothing: str) -> str:
     return "\n".join([*lines, *(["[there are more]"] if truncated else [])]) or nothing
+
+
+async def _diff(context: Context, path: str, change: Callable[[str], str]) -> str:
+    try:
+        before = (await context.sandbox.read(path, MAX_PREVIEWED)).decode(errors="replace")
+    except (ToolError, PolicyError) as error:
+        if not isinstance(error, Missing):
+            return ""
+        before = ""
+    if len(after := change(before)) > MAX_PREVIEWED:
+        return ""
+    old, new = (re.findall(r".*\n|.+", context.redactor.scrub(text)) for text in (before, after))
+    lines = await asyncio.to_thread(list, difflib.unified_diff(old, new, f"a/{path}", f"b/{path}"))
+    return "".join(f"{line}".removesuffix("\n") + "\n" for line in lines)
 
 
 class Read(Tool):
@@ -39,15 +58,6 @@ class Read(Tool):
             line = max(self.offset, 1) + content.count("\n")
             return f"{content}\n[cut in line {line}: set offset to read on]"
         return content or "[no text]"
-
-
-class Download(Read):
-    """A file's exact bytes, for a person's own program."""
-
-    async def perform(self, context: Context) -> Json:
-        data = await context.sandbox.read(self.path, MAX_READ_AT_ONCE)
-        context.received = len(data)
-        return {"content": data}
 
 
 class Tree(Tool):
@@ -114,6 +124,9 @@ class Write(Tool):
         context.sent = len(data)
         return {"path": self.path, "bytes": len(data)}
 
+    async def preview(self, context: Context) -> str:
+        return await _diff(context, self.path, lambda _: str(self.content))
+
     def show(self, result: Json) -> str:
         return "Wrote {bytes} bytes to {path}.".format(**result)
 
@@ -134,6 +147,9 @@ class Edit(Tool):
         reply, _ = await context.sandbox.ask(replies.Edited, fields)
         context.sent = len(self.new.encode(errors="replace"))
         return {"path": self.path, "replaced": reply.replaced}
+
+    async def preview(self, context: Context) -> str:
+        return await _diff(context, self.path, lambda text: text.replace(self.old, self.new, -1 if self.all else 1))
 
     def show(self, result: Json) -> str:
         return "Made {replaced} replacement(s) in {path}.".format(**result)

@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
+from ..backends.base import Backend
 from ..backends.connection import GuestLost
 from ..backends.places import Place
 from ..backends.registry import Backends
@@ -14,7 +15,7 @@ from ..backends.sandbox import Sandbox
 from ..config.load import Config, pick
 from ..errors import MaestroError, PolicyError
 from ..jsontext import Json
-from ..policy.approvals import Answer, Request
+from ..policy.approvals import Answer, Request, whoami
 from ..policy.rules import Decision
 from ..policy.secrets import Redactor
 from ..store.events import Actor, Approval, Outcome
@@ -37,6 +38,7 @@ class Caller:
     grants: set[str] = field(default_factory=set)
     ask: Callable[[Request], Awaitable[Answer]] | None = None
     output_size: int = PERSON_OUTPUT_SIZE
+    user: str = field(default_factory=whoami)
 
 
 class Gate:
@@ -63,10 +65,13 @@ class Gate:
         fillers = dict.fromkeys(set(required) - {"command", *tool.paths}, "-")
         return self.decide(terms, validate(tool, fillers | arguments), backend)[1]
 
+    def backend(self, terms: Terms, name: str) -> Backend:
+        return self._backends.get(terms.config, name)
+
     async def sandbox(self, terms: Terms, place: Place, backend: str, write_all: bool = False) -> Sandbox:
         """For the files that a run is given and leaves behind. No command goes this way."""
         spec = replace(terms.spec(backend), write_paths=(".",)) if write_all else terms.spec(backend)
-        return await place.sandbox(self._backends.get(terms.config, backend), spec)
+        return await place.sandbox(self.backend(terms, backend), spec)
 
     async def call(self, caller: Caller, call: Tool, backend: str | None = None) -> Json:
         terms, journal = caller.terms(), caller.journal
@@ -90,7 +95,9 @@ class Gate:
                 "tool": call.name,
                 "arguments": _recorded(call),
                 "backend": backend,
+                "remote": terms.config.backends[backend].type != "local",
                 "actor": caller.actor,
+                "by": caller.user,
                 "decision": "allow" if allowed else "deny",
                 "reason": decision.reason,
             }
@@ -110,12 +117,15 @@ class Gate:
         if not caller.ask:
             return Decision("deny", f"it needs approval, and nobody can be asked in this run ({asked.reason})")
         terms = caller.terms()
+        redactor = self._redactor(terms.config)
+        diff = await call.preview(Context(await self.sandbox(terms, caller.place, backend), redactor, 0))
         request = Request(
             id=new_id()[-8:],
             run_id=caller.journal.run,
             tool=call.name,
             backend=backend,
-            arguments=self._redactor(terms.config).scrub(call.model_dump(exclude_unset=True)),
+            arguments=redactor.scrub(call.model_dump(exclude_unset=True)),
+            diff=diff,
             warning=_warning(terms, confined) if call.kind == "shell" else "",
             expires=time.time() + terms.policy.approval_timeout,
         )

@@ -7,13 +7,13 @@ from ..backends.base import WORKSPACE, Spec
 from ..backends.exposure import private_paths
 from ..backends.places import workspace_folder
 from ..config.load import Config, pick
-from ..errors import ConfigError, suggestion
+from ..errors import ConfigError, PolicyError, suggestion
 from ..guest.paths import within
 from ..policy import trust
 from ..policy.rules import Decision, Policy
 from .base import Tool
 from .catalog import TOOLS
-from .command import Run
+from .command import OpenTerminal, Run
 
 
 class Terms:
@@ -22,9 +22,9 @@ class Terms:
         self._specs: dict[str, Spec] = {}
         for name in config.tools:
             pick("tool", name, TOOLS, "tools: ")
-        for rule in (*config.project.policy.rules, *config.profile.policy.rules):
+        for rule in self.policy.rules:
             # A misspelt deny rule would otherwise protect nothing, and say nothing.
-            if not any(fnmatchcase(name, rule.tool) for name in TOOLS):
+            if not any(fnmatchcase(name, rule.tool) for name in (*TOOLS, OpenTerminal.name)):
                 raise ConfigError(f"policy.rules: no tool matches {rule.tool!r}. {suggestion(rule.tool, TOOLS)}")
             if rule.command and not fnmatchcase(Run.name, rule.tool):
                 raise ConfigError(f"policy.rules: {rule.tool!r} takes no command. Only {Run.name} does.")
@@ -32,7 +32,9 @@ class Terms:
     def spec(self, backend: str) -> Spec:
         if backend not in self._specs:
             config, policy = self.config, self.policy
-            pick("backend", backend, config.backends)
+            settings = pick("backend", backend, config.backends)
+            if config.ceiling and not config.ceiling.unconfined and not getattr(settings, "confine", True):
+                raise PolicyError(f"The administrator's ceiling forbids `confine = false`, which {backend!r} sets.")
             private = private_paths(config)
             folder = workspace_folder(config, backend, private)
             trust.require(config, trust.backend_claims(config, backend))
@@ -54,4 +56,6 @@ class Terms:
             writable = self.policy.write_paths
             if call.kind == "write" and writable and not any(p == "." or within(clean, p) for p in writable):
                 return call, Decision("deny", f"{given!r} is outside write_paths {list(writable)}")
+        if isinstance(call, OpenTerminal) and (commands := self.policy.decide(Run.name, "shell")).decision == "deny":
+            return call, commands
         return call, self.policy.decide(call.name, call.kind, call.command if isinstance(call, Run) else None)

@@ -84,7 +84,7 @@ def test_a_run_in_a_workspace_loses_none_of_the_users_files_or_processes(site, s
     run = project.run("a", "hello")
     assert run.reward == 1 and running(sleep)
     assert {path.name: path.read_text() for path in site.workspace.iterdir()} == {"notes": "given", "check": "exit 1"}
-    assert project.artifacts(run.run_id)["notes"] == b"mine" and events(project, "replaced")
+    assert project.artifacts(run.run_id)["notes.replaced"] == b"mine" and events(project, "replaced")
 
 
 def test_agents_can_be_made_and_changed_in_python(site, server):

@@ -36,8 +36,13 @@ def scorer(kind, value="{{ expected }}", name="s", extra=""):
             ["3 of them: $1,234.00.", r"\boxed{1{,}234}"],
             ["1234 or 5", "no"],
         ),
-        (scorer("number"), -3, ["It is -3.", "\N{MINUS SIGN}3", "-$3"], ["3", "range 1-3"]),
-        (scorer("number", extra="tolerance = 0.01"), 0.5, ["0.505", ".5", "5e-1"], ["0.52"]),
+        (scorer("number"), -3, ["It is -3.", "\N{MINUS SIGN}3", "-$3", "\N{EN DASH}3"], ["3", "range 1-3"]),
+        (
+            scorer("number", extra="tolerance = 0.01"),
+            0.5,
+            ["0.505", ".5", "5e-1", "1/2", r"\frac{1}{2}"],
+            ["0.52", "3/4"],
+        ),
     ],
     ids=range(8),
 )

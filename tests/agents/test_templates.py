@@ -31,7 +31,15 @@ def test_a_list_becomes_several_words_and_a_column_can_be_a_command(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "source", ["cat <<E\n{{ v }}\nE", "echo `echo {{ v }}`", "ls # {{ v }}", "echo $(( {{ v }} ))", "echo \\{{ v }}"]
+    "source",
+    [
+        "cat <<E\n{{ v }}\nE",
+        "echo `echo {{ v }}`",
+        "ls # {{ v }}",
+        "echo $(( {{ v }} ))",
+        "[[ {{ v }} -eq 1 ]]",
+        "echo \\{{ v }}",
+    ],
 )
 def test_a_place_where_quoting_cannot_help_is_refused(source):
     with pytest.raises(InputError, match="cannot be quoted safely"):
@@ -51,3 +59,10 @@ def test_mistakes_in_templates_are_named():
 
 def test_structured_values_are_json_and_fields_beat_methods():
     assert Template("key", "{{ v }} {{ v.items }}\n").render({"v": {"items": [None]}}) == '{"items":[null]} [null]\n'
+
+
+def test_no_python_repr_gets_into_a_prompt():
+    assert Template("key", "[{{ a | trim }}] {{ b | map('upper') }}").render({"a": None, "b": ["x"]}) == '[] ["X"]'
+    for source in ("{{ m.items }}", "{{ s.title }}", "{{ range }}"):
+        with pytest.raises(InputError, match="not a value of the row"):
+            Template("key", source).render({"m": {}, "s": ""})

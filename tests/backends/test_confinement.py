@@ -130,6 +130,17 @@ def test_of_the_home_folder_only_toolchains_can_be_read(site, kind, tmp_path, mo
 
 
 @locally
+def test_links_in_a_workspaces_venv_expose_nothing(site, kind, tmp_path, monkeypatch):
+    private = site.write("../private/keys/k", "hidden")
+    site.write("workspace/env/pyvenv.cfg", "")
+    (site.workspace / "env/bin").mkdir()
+    (site.workspace / "env/bin/python").symlink_to(private)
+    (site.workspace / "bin").symlink_to(private.parent)
+    monkeypatch.setenv("PATH", f"{site.workspace}/env/bin:{site.workspace}/bin:{os.environ['PATH']}")
+    assert site.open(kind=kind).workspace().run(f"cat {private.resolve()}").exit_code != 0
+
+
+@locally
 def test_the_systems_secrets_cannot_be_opened(site, kind):
     box = site.open(kind=kind).workspace()
     assert box.run("cat /etc/hosts").exit_code == 0

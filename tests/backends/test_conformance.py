@@ -207,6 +207,7 @@ def test_search_finds_lines_in_text_files(box):
         box.write(path, text)
     assert box.search("needle")["matches"] == [{"path": "s/b.txt", "line": 1, "text": "needle"}]
     assert box.search("^needle", glob="**/*.py", ignore_case=True)["matches"][0]["line"] == 2
+    assert box.search(r"\ANeedle\(\)(?!\s)", glob="./*.{py,ts}")["matches"][0]["path"] == "a.py"
     with pytest.raises(ToolError, match="not a regular expression"):
         box.search("(")
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from jupyter_maestro.backends import connection
 from jupyter_maestro.backends.sandbox import Sandbox
 
 from ..support.machine import BACKENDS, CONFINED, running, unique_sleep
@@ -95,3 +96,18 @@ def test_fresh_isolation_makes_a_sandbox_for_each_row(site, server, starts, kind
 def test_a_run_that_needs_no_sandbox_starts_none(site, server, starts):
     assert run_batch(site.open(agent="tools = []"), ["hello"]).status().succeeded == 1
     assert not starts and "tools" not in server.requests[0]
+
+
+@pytest.mark.parametrize("kind", ["bubblewrap", "docker"])
+def test_ports_and_the_guests_priority_do_not_carry_over(site, server, kind):
+    serve = "s = socket.socket(); s.bind(a); s.listen(); c = socket.create_connection(a); s.accept()[0].close()"
+    listen = f"""python3 -c "import socket; a = ('127.0.0.1', 8765); {serve}" """
+    found = outputs(site.open(kind=kind), listen, listen, "nice", "renice -n 15 -p $PPID", "nice")
+    assert "exit code 0" in found[0] and found[0] == found[1] and found[2] == found[4]
+
+
+@pytest.mark.parametrize("kind", CONFINED)
+def test_a_row_whose_guest_gave_up_on_a_sleeping_host_is_an_error(site, server, monkeypatch, kind):
+    monkeypatch.setattr(connection, "PATIENCE_SECONDS", 0.7)
+    [run] = run_batch(site.open(kind=kind), [plan({"run": "touch f"}, {"wait": 1.5, "run": "ls"})]).runs()
+    assert (run.status, run.reason) == ("error", "the row's sandbox was lost")

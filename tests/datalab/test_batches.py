@@ -139,6 +139,17 @@ def test_one_long_row_cannot_overrun_the_budget(site, server):
     assert (status.state, status.remaining, status.cost) == ("paused", 1, pytest.approx(0.5))
 
 
+def test_a_request_that_is_plainly_over_the_budget_is_not_sent(site, server):
+    assert run_batch(site.open(model=PRICE), ["word " * 8000], max_cost=0.5).status().state == "paused"
+    assert not server.requests
+
+
+def test_other_grants_on_resume_are_a_change_if_the_agent_would_lose_tools(site, server):
+    run_batch(project := site.open(), numbered(2), limit=1)
+    with pytest.raises(MaestroError, match="offered tools"):
+        run_batch(project, numbered(2), allow="workspace.read")
+
+
 def test_a_budget_on_a_model_with_no_price_is_refused(site, server):
     with pytest.raises(ConfigError, match="no known price"):
         run_batch(site.open(), ["hello"], max_cost=1)

@@ -26,12 +26,13 @@ def rows(site, name, content, wanted=("prompt",), **options):
     [
         'prompt,answer\n"a, b; c",007\né,NA\n',
         '\ufeffprompt;answer\r\n"a, b; c";007\r\né;NA\r\n',
+        'prompt, answer\n"a, b; c", 007\né, NA\n',
         "prompt\tanswer\ra, b; c\t007\ré\tNA",
         'sep=,\n prompt , answer\n\n"a, b; c",007\n,\né,NA\n\n',
         'My tasks,,\n,,\nprompt,answer,\n"a, b; c",007,\né,NA,\n',
         "Tasks for March\n\nprompt|answer\na, b; c|007\né|NA\n",
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_csv_as_people_save_it_gives_the_clean_rows(site, text, wanted):
     assert rows(site, "rows.CSV", text, wanted) == CLEAN
@@ -76,9 +77,10 @@ def test_a_jsonl_line_ends_only_at_a_line_break(site):
         ("a.jsonl", '{"prompt": "\\ud83d"}', "surrogate"),
         ("a.jsonl", '{"prompt": "x", "n": 1e999}', "too large"),
         ("a.jsonl", '{"prompt": ' + "[" * 500 + "]" * 500 + "}", "nested more than"),
+        ("a.csv", "question,kind\nq1,a\nq2,prompt\nq3,b\n", "line 2: .*needs the input 'prompt'"),
         ("a.xlsx", "", "not a .csv"),
     ],
-    ids=range(17),
+    ids=range(18),
 )
 def test_a_bad_dataset_is_named_before_anything_is_spent(site, server, name, content, message):
     project = site.open()

@@ -139,3 +139,6 @@ def test_an_export_does_not_replace_other_data_unasked(site, server):
     with pytest.raises(InputError, match="Did you mean 'sharegpt'"):
         batch.export(site.folder / "f", "sharegtp")
     assert dataset.read_text() == "precious" and batch.export(dataset, overwrite=True).exported == 1
+    dataset.write_text("an export, edited by its owner")
+    with pytest.raises(InputError, match="as it was written"):
+        batch.export(dataset)

@@ -70,7 +70,8 @@ def test_passing_failures_are_retried_after_the_time_asked(site, server):
         "raw": 'data: {"choices": [{"delta": {"content": "ha"}}]}\n\n',
         "headers": {"Content-Type": "text/event-stream"},
     }
-    failures = [{"status": 429, "headers": {"Retry-After": "0.4"}}, {"status": 503}, {"raw": "<html>"}, half, {}]
+    aborted = {"body": {"choices": [{"message": {"content": "par"}, "finish_reason": "abort"}]}}
+    failures = [{"status": 429, "headers": {"Retry-After": "0.4"}}, {"status": 503}, {"raw": "<html>"}, half, aborted]
     run = site.open().run("a", plan({"first": failures, "say": "whole"}))
     assert (run.status, run.output, len(server.requests)) == ("completed", "whole", 6)
     assert server.times[1] - server.times[0] >= 0.4
@@ -90,6 +91,7 @@ def test_retries_that_run_out_are_an_error_and_resume_tries_again(site, server):
     [
         (refusal(429, "You exceeded your current quota", type="insufficient_quota"), "quota is spent"),
         (refusal(401, "Incorrect API key"), "refused the API key"),
+        (refusal(400, "'max_tokens' is too large: 8192. The maximum context length is 4096"), "leaves no room"),
         (refusal(404, "model 'x' not found"), "not found"),
     ],
 )

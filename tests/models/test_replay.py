@@ -26,8 +26,10 @@ def test_a_replay_tries_a_new_policy_on_live_sandboxes_for_free(site, server, so
     assert len(server.requests) == requests and same.status().replay
     assert same.export(site.folder / "s.jsonl", "sharegpt").replays == 2
     assert all(line["replay"] for line in lines_of(site.folder / "s.jsonl"))
-    with pytest.raises(InputError, match=r"Row 1: .*no recording"):
-        run_batch(project, [ROWS[0], "new"], name="other", model="again")
+    with pytest.raises(InputError, match="no recording of any row"):
+        run_batch(project, ["new"], name="other", model="again")
+    partly = run_batch(project, [ROWS[0], "new"], name="other", model="again")
+    assert [run.status for run in partly.runs()] == ["completed", "error"]
 
 
 def test_a_recording_that_ends_early_is_a_limit(site, server):

@@ -35,7 +35,11 @@ def test_a_cut_never_shows_part_of_a_secret(text, start, size):
 def test_common_encodings_and_lines_of_a_key_are_removed():
     secret, key = 'p@ss/"word"&more', "-----BEGIN KEY-----\nMIIEvQIBADANBgkqhkiG9w0BAQ\n-----END KEY-----"
     redactor = Redactor([secret, key])
-    for text in (json.dumps(secret), "p%40ss%2F%22word%22%26more", base64.b64encode(secret.encode()).decode()):
+    for text in (
+        json.dumps(secret),
+        "p%40ss%2F%22word%22%26more",
+        base64.b64encode(b"user:" + secret.encode()).decode(),
+    ):
         assert "secret removed" in redactor.scrub(text)
     assert redactor.scrub("2: MIIEvQIBADANBgkqhkiG9w0BAQ") == "2: [secret removed]"
 

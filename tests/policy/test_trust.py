@@ -53,3 +53,11 @@ def test_the_users_own_profile_needs_no_trust(site, private_home):
     (private_home / "maestro.toml").write_text("[backends.mine]\nconfine = false")
     site.write("maestro.toml", "")
     assert site.reopen().workspace("mine").run("echo hi").stdout == "hi\n"
+
+
+def test_a_project_needs_trust_to_run_unasked_on_the_users_unconfined_backend(site, private_home):
+    private_home.mkdir()
+    (private_home / "maestro.toml").write_text("[backends.mine]\nconfine = false")
+    site.write("maestro.toml", '[agents.a.scorers.s]\ntype = "command"\ncommand = "make check"')
+    with pytest.raises(PolicyError, match="without asking: 'make check'"):
+        site.reopen().workspace("mine").tree()

@@ -1,0 +1,40 @@
+import { JupyterFrontEndPlugin } from '@jupyterlab/application';
+import { Notification } from '@jupyterlab/apputils';
+
+import { CommandIDs } from '../commands';
+import { IMaestro, Maestro } from '../model';
+import { asText, visible } from '../ui';
+import { Approvals, IApprovals } from './model';
+
+export const approvalsPlugin: JupyterFrontEndPlugin<Approvals> = {
+  id: 'jupyter-maestro:approvals',
+  description: 'Announces the calls that wait for approval.',
+  autoStart: true,
+  provides: IApprovals,
+  requires: [IMaestro],
+  activate: (app, maestro: Maestro) => {
+    const { trans } = maestro;
+    const approvals = new Approvals(maestro);
+    let notice: string | undefined;
+
+    // One notice for all of them: a batch can ask for many at once.
+    approvals.changed.connect(({ waiting }) => {
+      if (notice) {
+        Notification.dismiss(notice);
+      }
+      maestro.worked.emit();
+      const [first] = waiting;
+      if (!first) {
+        return;
+      }
+      const subject = visible(asText(first.arguments.command ?? first.arguments.path ?? ''));
+      const message =
+        waiting.length > 1
+          ? trans.__('%1 calls wait for approval.', waiting.length)
+          : trans.__('Approve %1 on %2?\n%3', first.tool, first.backend, subject);
+      const review = { label: trans.__('Review'), callback: () => void app.commands.execute(CommandIDs.showApprovals) };
+      notice = Notification.warning(message, { autoClose: false, actions: [review] });
+    });
+    return approvals;
+  }
+};

@@ -1,0 +1,17 @@
+export const CommandIDs = {
+  showWorkspace: 'maestro:show-workspace',
+  createProject: 'maestro:create-project',
+  trust: 'maestro:trust',
+  addSecret: 'maestro:add-secret',
+  newTerminal: 'maestro:new-terminal',
+  openTerminal: 'maestro:open-terminal',
+  renameTerminal: 'maestro:rename-terminal',
+  closeTerminal: 'maestro:close-terminal',
+  showApprovals: 'maestro:show-approvals',
+  openSession: 'maestro:open-session',
+  attach: 'maestro:attach',
+  openRun: 'maestro:open-run',
+  openLog: 'maestro:open-log'
+} as const;
+
+export const CATEGORY = 'Maestro';

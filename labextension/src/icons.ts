@@ -1,0 +1,14 @@
+import { LabIcon } from '@jupyterlab/ui-components';
+
+function outline(name: string, path: string): LabIcon {
+  const style = 'fill="none" stroke="#616161" stroke-width="1.9" stroke-linecap="round" stroke-linejoin="round"';
+  const svgstr = `<svg xmlns="http://www.w3.org/2000/svg" width="16" viewBox="0 0 24 24"><path class="jp-icon3 jp-icon-selectable" ${style} d="${path}"/></svg>`;
+  return new LabIcon({ name: `maestro:${name}`, svgstr });
+}
+
+export const workspaceIcon = outline(
+  'workspace',
+  'M12 2.5l8.5 4.7v9.6L12 21.5l-8.5-4.7V7.2zM3.8 7.4L12 12l8.2-4.6M12 12v9.2'
+);
+export const sessionIcon = outline('session', 'M3.5 4.5h17v12h-9.5l-4.5 4v-4h-3zM8 9h8M8 12.5h5');
+export const recordIcon = outline('record', 'M5.5 3h13v18h-13zM9 8h6M9 12h6M9 16h3.5');

@@ -1,0 +1,7 @@
+import { approvalsPlugin } from './approvals/plugin';
+import { projectPlugin } from './project';
+import { sessionsPlugin } from './sessions/plugin';
+import { terminalsPlugin } from './terminals/plugin';
+import { workspacePlugin } from './workspace/plugin';
+
+export default [projectPlugin, terminalsPlugin, workspacePlugin, approvalsPlugin, sessionsPlugin];

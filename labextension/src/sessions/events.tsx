@@ -1,0 +1,139 @@
+/** Events as a table: a run's record, and the audit log. */
+
+import { TranslationBundle } from '@jupyterlab/translation';
+import React, { useState } from 'react';
+
+import { IEvent } from '../types';
+import { asText, Badge, duration, money, visible } from '../ui';
+
+export function gist(given: Record<string, unknown> | undefined): string {
+  return asText(given?.command ?? given?.pattern ?? given?.path ?? given?.cwd ?? '');
+}
+
+export function BackendBadge({ event, trans }: { event: IEvent; trans: TranslationBundle }): React.ReactElement | null {
+  if (event.remote) {
+    const title = trans.__("It ran away from the server's own system");
+    return (
+      <Badge tone="remote" title={title}>
+        {trans.__('%1 · remote', event.backend)}
+      </Badge>
+    );
+  }
+  return event.backend ? <Badge>{event.backend}</Badge> : null;
+}
+
+function summary(event: IEvent, trans: TranslationBundle): string {
+  const { message, result } = event;
+  switch (event.type) {
+    case 'message':
+      return `${message?.role}: ${message?.content || (message?.tool_calls ?? []).map(call => call.function.name).join(', ')}`;
+    case 'call':
+      return `${event.tool} ${gist(event.arguments)}`;
+    case 'outcome': {
+      const exit = result?.exit_code === undefined ? '' : trans.__('exit code %1', asText(result.exit_code));
+      return [event.tool, result?.error ?? exit, event.ran_as && trans.__('as %1', event.ran_as)]
+        .filter(Boolean)
+        .map(asText)
+        .join(' · ');
+    }
+    case 'model_reply':
+      return trans.__('%1 tokens in, %2 out', event.input_tokens, event.output_tokens);
+    case 'score':
+      return `${event.scorer}: ${event.score}`;
+    default: {
+      const files = event.files?.map(file => file.path) ?? event.paths ?? [];
+      const { agent, model, batch, action, tool, state, error, reason, by } = event;
+      return [agent, model, batch, action, tool, state, error, reason, by, ...files].filter(Boolean).join(' · ');
+    }
+  }
+}
+
+interface IProps {
+  trans: TranslationBundle;
+  /** Given for the log, whose events come from many runs. */
+  openRun?: (run: string) => void;
+}
+
+function Row({ event, trans, openRun }: IProps & { event: IEvent }): React.ReactElement {
+  const [open, setOpen] = useState(false);
+  const when = new Date(event.time * 1000);
+  const { run_id: run } = event;
+  const verdicts = [event.decision, event.outcome, event.status].filter(word => word !== undefined);
+  return (
+    <>
+      <tr>
+        <td className="jp-Maestro-quiet">
+          {openRun
+            ? when.toLocaleString(undefined, { dateStyle: 'short', timeStyle: 'medium' })
+            : when.toLocaleTimeString()}
+        </td>
+        <td>{event.type.replace('_', ' ')}</td>
+        <td className="jp-Maestro-wide">
+          <button className="jp-Maestro-item" aria-expanded={open} onClick={() => setOpen(!open)}>
+            <span className="jp-Maestro-label">{visible(summary(event, trans).slice(0, 300)) || '…'}</span>
+          </button>
+        </td>
+        <td>
+          <BackendBadge event={event} trans={trans} />
+        </td>
+        <td>
+          {verdicts.map(word => (
+            <Badge key={word} title={event.reason}>
+              {word}
+            </Badge>
+          ))}
+        </td>
+        <td className="jp-Maestro-number">{duration(event.seconds)}</td>
+        <td className="jp-Maestro-number">{money(event.cost)}</td>
+        {openRun && (
+          <td>
+            {run ? (
+              <button className="jp-Maestro-link" onClick={() => openRun(run)}>
+                {run.slice(-6)}
+              </button>
+            ) : (
+              event.by
+            )}
+          </td>
+        )}
+      </tr>
+      {open && (
+        <tr>
+          <td colSpan={openRun ? 8 : 7} className="jp-Maestro-wide">
+            {event.message?.content && <pre className="jp-Maestro-code">{event.message.content}</pre>}
+            <pre className="jp-Maestro-code">{JSON.stringify(event, null, 2)}</pre>
+          </td>
+        </tr>
+      )}
+    </>
+  );
+}
+
+export function EventTable({ events, ...props }: IProps & { events: IEvent[] }): React.ReactElement {
+  const { trans, openRun } = props;
+  const headings = [
+    trans.__('Time'),
+    trans.__('Event'),
+    '',
+    trans.__('Backend'),
+    trans.__('Decision'),
+    trans.__('Took'),
+    trans.__('Cost')
+  ];
+  return (
+    <table className="jp-Maestro-table">
+      <thead>
+        <tr>
+          {[...headings, ...(openRun ? [trans.__('Run or user')] : [])].map(heading => (
+            <th key={heading}>{heading}</th>
+          ))}
+        </tr>
+      </thead>
+      <tbody>
+        {events.map(event => (
+          <Row key={event.id} event={event} {...props} />
+        ))}
+      </tbody>
+    </table>
+  );
+}

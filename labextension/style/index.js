@@ -1,0 +1,3 @@
+import './shared.css';
+import './panels.css';
+import './sessions.css';
