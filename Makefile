@@ -22,7 +22,7 @@ lint: $(VENV)/installed-lint
 	$(BIN)/lint-imports
 	PATH="$(abspath $(BIN)):$$PATH" npm --prefix labextension run lint
 
-bench: $(VENV)/installed $(VENV)/peer/installed
+bench: $(VENV)/installed-test $(VENV)/peer/installed
 	$(BIN)/python -m benchmarks --peer-python $(VENV)/peer/bin/python $(ARGS)
 
 clean:

@@ -4,7 +4,7 @@ import platform
 import tempfile
 from pathlib import Path
 
-from . import batches, calls
+from . import batches, calls, lab
 from .bench import Bench
 
 SUITES = {
@@ -13,6 +13,7 @@ SUITES = {
     "local": batches.local,
     "docker": batches.docker,
     "latency": batches.latency,
+    "lab": lab.lab,
     "memory": batches.memory,
 }
 

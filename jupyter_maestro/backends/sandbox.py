@@ -88,15 +88,18 @@ class Sandbox:
         return shaped(connection, shape, reply), data
 
     async def download(self, path: str) -> AsyncIterator[bytes]:
-        fields = {"op": "download", "stream": next(_streams), "path": path, "first": True}
+        fields = {"op": "download", "stream": next(_streams), "path": path}
+        ahead: asyncio.Task[tuple[Shape, bytes]] | None = None
         try:
-            while True:
-                _, chunk = await self.ask(Shape, fields)
+            _, chunk = await self.ask(Shape, fields | {"first": True})
+            while len(chunk) == CHUNK:  # the next is on its way while this one is used
+                ahead = asyncio.create_task(self.ask(Shape, fields | {"first": False}))
                 yield chunk
-                if len(chunk) < CHUNK:
-                    return
-                fields["first"] = False
+                _, chunk = await ahead
+            yield chunk
         except BaseException:
+            if ahead and not ahead.cancel() and not ahead.cancelled():
+                ahead.exception()
             self._drop(fields)
             raise
 

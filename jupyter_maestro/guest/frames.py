@@ -51,6 +51,7 @@ class Decoder:
                 raise FrameError("a frame is not JSON") from None
             if not isinstance(fields, dict):
                 raise FrameError("a frame is not an object")
-            frames.append((request, fields, bytes(buffer[middle : middle + body_size])))
+            with memoryview(buffer) as view:
+                frames.append((request, fields, bytes(view[middle : middle + body_size])))
             del buffer[: middle + body_size]
         return frames

@@ -1,8 +1,8 @@
 import { LabIcon } from '@jupyterlab/ui-components';
 
 function outline(name: string, path: string): LabIcon {
-  const style = 'fill="none" stroke="#616161" stroke-width="1.9" stroke-linecap="round" stroke-linejoin="round"';
-  const svgstr = `<svg xmlns="http://www.w3.org/2000/svg" width="16" viewBox="0 0 24 24"><path class="jp-icon3 jp-icon-selectable" ${style} d="${path}"/></svg>`;
+  const style = 'stroke="#616161" stroke-width="1.9" stroke-linecap="round" stroke-linejoin="round"';
+  const svgstr = `<svg xmlns="http://www.w3.org/2000/svg" width="16" viewBox="0 0 24 24" fill="none"><path class="jp-icon3" ${style} d="${path}"/></svg>`;
   return new LabIcon({ name: `maestro:${name}`, svgstr });
 }
 

@@ -17,7 +17,7 @@ class Lab:
         self.page = page
         self.files = page.locator(".jp-Maestro-browser:not(.lm-mod-hidden)")
         self.dialog = page.locator(".jp-Dialog")
-        self.tab = page.locator(".jp-Maestro-tab:not(.lm-mod-hidden)")
+        self.tab = page.locator(".jp-Maestro-tab:visible").last
 
     def open(self, jupyter):
         self.page.goto(f"{jupyter.url}lab?token={TOKEN}")
@@ -59,7 +59,8 @@ def lab():
     if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
         pytest.skip("Chromium is not installed")
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium)
+        # The test's own TMPDIR is too long for a socket's path.
+        browser = playwright.chromium.launch(executable_path=chromium, env=os.environ | {"TMPDIR": "/tmp"})
         page, errors = browser.new_page(viewport={"width": 1400, "height": 850}), []
         page.on("pageerror", lambda error: "jupyter-maestro" in (error.stack or "") and errors.append(error.stack))
         yield Lab(page)

@@ -1,4 +1,5 @@
 import random
+import re
 
 import pytest
 from playwright.sync_api import expect
@@ -32,7 +33,7 @@ def test_files_are_edited_uploaded_downloaded_renamed_and_deleted(site, serve, l
     editor.press("x")
     page.keyboard.press("Control+s")
     expect(lab.dialog).to_contain_text("has changed on disk")
-    lab.dialog.get_by_role("button", name="Revert").click()
+    lab.dialog.get_by_role("button", name=re.compile("Revert|Reload")).click()
     expect(editor).to_have_text("changed underneath")
 
     data = random.Random(0).randbytes(3_500_000)
@@ -86,6 +87,7 @@ def test_terminals_take_keys_and_survive_a_reload(site, serve, lab, kind):
     lab.reload()
     expect(page.get_by_role("tab", name="box 2")).to_be_visible()
     page.locator(".jp-Maestro-terminals").get_by_text("build").click()
+    expect(page.get_by_role("tab", name="build")).to_have_attribute("aria-selected", "true")
     screen.click()
     page.keyboard.type("echo $X $(stty size) > seen\n")
     kept, _, columns = until(lambda: (path := site.workspace / "seen").exists() and path.read_text().split())

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import socket
 import subprocess
 import sys
 import urllib.error
@@ -81,7 +82,9 @@ def private_environment(folder):
 def serving(root, folder, config="", app="jupyterlab"):
     """`folder` takes the server's own files."""
     environment = private_environment(folder)
-    (folder / "jupyter_config_dir").mkdir(parents=True)
+    (folder / "jupyter_config_dir/labconfig").mkdir(parents=True)
+    no_news = {"disabledExtensions": {"@jupyterlab/apputils-extension:announcements": True}}
+    (folder / "jupyter_config_dir/labconfig/page_config.json").write_text(json.dumps(no_news))
     (folder / "jupyter_config_dir/jupyter_server_config.py").write_text(CONFIG + config)
     command = [sys.executable, "-P", "-m", app]
     with (
@@ -95,7 +98,9 @@ def serving(root, folder, config="", app="jupyterlab"):
             def address():
                 assert process.poll() is None, (folder / "server.log").read_text()
                 with contextlib.suppress(OSError, ValueError):
-                    return json.loads((folder / f"jupyter_runtime_dir/jpserver-{process.pid}.json").read_text())["url"]
+                    about = json.loads((folder / f"jupyter_runtime_dir/jpserver-{process.pid}.json").read_text())
+                    socket.create_connection(("127.0.0.1", about["port"])).close()
+                    return about["url"]
 
             yield Jupyter(until(address, 60), process, environment)
         finally:

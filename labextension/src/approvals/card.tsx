@@ -74,7 +74,7 @@ export function ApprovalCard(props: { approvals: Approvals; request: IRequest; p
         <input
           className="jp-Maestro-input"
           aria-label={trans.__('Reason for denying')}
-          placeholder={trans.__('Tell the agent why not')}
+          placeholder={trans.__('Reason')}
           value={reason}
           onChange={event => setReason(event.target.value)}
           onKeyDown={event => event.key === 'Enter' && !disabled && void answer('denied')}

@@ -6,6 +6,8 @@ import { IMaestro, Maestro } from '../model';
 import { asText, visible } from '../ui';
 import { Approvals, IApprovals } from './model';
 
+const DRAWN_WITHIN = 200;
+
 export const approvalsPlugin: JupyterFrontEndPlugin<Approvals> = {
   id: 'jupyter-maestro:approvals',
   description: 'Announces the calls that wait for approval.',
@@ -18,13 +20,16 @@ export const approvalsPlugin: JupyterFrontEndPlugin<Approvals> = {
     let notice: string | undefined;
 
     // One notice for all of them: a batch can ask for many at once.
-    approvals.changed.connect(({ waiting }) => {
+    const announce = () => {
+      const { waiting } = approvals;
+      const [first] = waiting;
+      const inSight = [...document.querySelectorAll<HTMLElement>('.jp-Maestro-approval')].filter(
+        card => card.offsetParent
+      );
       if (notice) {
         Notification.dismiss(notice);
       }
-      maestro.worked.emit();
-      const [first] = waiting;
-      if (!first) {
+      if (inSight.length >= waiting.length) {
         return;
       }
       const subject = visible(asText(first.arguments.command ?? first.arguments.path ?? ''));
@@ -34,6 +39,10 @@ export const approvalsPlugin: JupyterFrontEndPlugin<Approvals> = {
           : trans.__('Approve %1 on %2?\n%3', first.tool, first.backend, subject);
       const review = { label: trans.__('Review'), callback: () => void app.commands.execute(CommandIDs.showApprovals) };
       notice = Notification.warning(message, { autoClose: false, actions: [review] });
+    };
+    approvals.changed.connect(() => {
+      maestro.worked.emit();
+      setTimeout(announce, DRAWN_WITHIN);
     });
     return approvals;
   }

@@ -22,20 +22,37 @@ export function BackendBadge({ event, trans }: { event: IEvent; trans: Translati
   return event.backend ? <Badge>{event.backend}</Badge> : null;
 }
 
+function ending({ result, ran_as: account }: IEvent, trans: TranslationBundle): string {
+  const exit = result?.exit_code === undefined ? '' : trans.__('exit code %1', asText(result.exit_code));
+  return [result?.error ?? exit, account && trans.__('as %1', account)].filter(Boolean).map(asText).join(' ');
+}
+
+/** A call and its outcome make one line. */
+function joined(events: IEvent[]): IEvent[] {
+  const byCall = (type: string) => new Map(events.filter(e => e.type === type).map(e => [e.call, e]));
+  const [calls, outcomes] = [byCall('call'), byCall('outcome')];
+  return events
+    .filter(event => event.type !== 'outcome' || !calls.has(event.call))
+    .map(event => (event.type === 'call' ? { ...outcomes.get(event.call), ...event } : event));
+}
+
 function summary(event: IEvent, trans: TranslationBundle): string {
   const { message, result } = event;
   switch (event.type) {
     case 'message':
       return `${message?.role}: ${message?.content || (message?.tool_calls ?? []).map(call => call.function.name).join(', ')}`;
     case 'call':
-      return `${event.tool} ${gist(event.arguments)}`;
-    case 'outcome': {
-      const exit = result?.exit_code === undefined ? '' : trans.__('exit code %1', asText(result.exit_code));
-      return [event.tool, result?.error ?? exit, event.ran_as && trans.__('as %1', event.ran_as)]
-        .filter(Boolean)
-        .map(asText)
-        .join(' · ');
+      return [`${event.tool} ${gist(event.arguments)}`, result && ending(event, trans)].filter(Boolean).join(' → ');
+    case 'approval': {
+      const answers: Record<string, string> = {
+        once: trans.__('approved once by %1', event.by),
+        run: trans.__('approved for the run by %1', event.by),
+        denied: trans.__('denied by %1', event.by)
+      };
+      return `${event.tool}: ${answers[event.state ?? ''] ?? event.state}`;
     }
+    case 'outcome':
+      return `${event.tool} → ${ending(event, trans)}`;
     case 'model_reply':
       return trans.__('%1 tokens in, %2 out', event.input_tokens, event.output_tokens);
     case 'score':
@@ -64,7 +81,7 @@ function Row({ event, trans, openRun }: IProps & { event: IEvent }): React.React
       <tr>
         <td className="jp-Maestro-quiet">
           {openRun
-            ? when.toLocaleString(undefined, { dateStyle: 'short', timeStyle: 'medium' })
+            ? when.toLocaleString(undefined, { dateStyle: 'short', timeStyle: 'short' })
             : when.toLocaleTimeString()}
         </td>
         <td>{event.type.replace('_', ' ')}</td>
@@ -124,13 +141,13 @@ export function EventTable({ events, ...props }: IProps & { events: IEvent[] }):
     <table className="jp-Maestro-table">
       <thead>
         <tr>
-          {[...headings, ...(openRun ? [trans.__('Run or user')] : [])].map(heading => (
+          {[...headings, ...(openRun ? [trans.__('By')] : [])].map(heading => (
             <th key={heading}>{heading}</th>
           ))}
         </tr>
       </thead>
       <tbody>
-        {events.map(event => (
+        {joined(events).map(event => (
           <Row key={event.id} event={event} {...props} />
         ))}
       </tbody>

@@ -119,7 +119,7 @@ export const sessionsPlugin: JupyterFrontEndPlugin<void> = {
       );
       tab.conversation = conversation;
       conversation.changed.connect(({ id, news }) => {
-        tab.title.label = news?.title ?? tab.title.label;
+        tab.title.label = news?.title.replace(/(?<=.{28}).{2,}/u, '…') ?? tab.title.label;
         if (id && id !== tab.args.session) {
           tab.args = { ...tab.args, session: id };
           void chats.save(tab);

@@ -35,6 +35,7 @@ export class BackendBrowser extends FileBrowser {
     const model = new FilterFileBrowserModel(options);
     super({ id: `maestro-files-${drive.name}`, model, translator, restore: false });
     this.showHiddenFiles = true;
+    this.showFileCheckboxes = false;
     this.addClass('jp-Maestro-browser');
     this.addActions();
     for (const id of ['file', 'folder', 'upload', 'refresh', 'terminal']) {

@@ -82,10 +82,7 @@ export function Header({ maestro }: { maestro: Maestro }): React.ReactElement {
         <Choice
           label={trans.__('Backend')}
           value={backend.name}
-          options={overview.backends.map(b => [
-            b.name,
-            `${b.name}${b.name === b.type ? '' : ` (${b.type})`} · ${b.state}`
-          ])}
+          options={overview.backends.map(b => [b.name, `${b.name} · ${b.state}`])}
           onChange={name => maestro.choose(name)}
         />
       )}
