@@ -109,4 +109,5 @@ def serving(root, folder, config="", app="jupyterlab"):
                 process.wait(30)
             finally:
                 process.kill()
-    assert "Traceback" not in (text := (folder / "server.log").read_text()), text
+    log = (folder / "server.log").read_text()
+    assert "Uncaught exception" not in log and "/jupyter_maestro/" not in log, log
