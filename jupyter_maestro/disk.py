@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
+PathLike = str | os.PathLike[str]
 Stamp = tuple[int, int, int] | None
 
 
@@ -15,7 +16,7 @@ def maestro_home() -> Path:
     return Path(os.environ.get("MAESTRO_HOME") or "~/.config/jupyter-maestro").expanduser().resolve()
 
 
-def user_path(path: str | os.PathLike[str]) -> Path:
+def user_path(path: PathLike) -> Path:
     return Path(os.path.expanduser(path))  # Path's own method raises for an unknown user
 
 

@@ -4,6 +4,8 @@ import hashlib
 import json
 from typing import Any
 
+import msgspec
+
 Json = dict[str, Any]
 
 MAX_DEPTH = 100
@@ -15,16 +17,31 @@ _decoder = json.JSONDecoder(parse_constant=lambda _: None)
 
 
 def dump(value: object) -> bytes:
-    return _encoder.encode(value).encode(errors="replace")
+    try:
+        return msgspec.json.encode(value)
+    except UnicodeEncodeError:  # half of a surrogate pair, from a model or a file's name
+        return _encoder.encode(value).encode(errors="replace")
 
 
 def parse(text: str) -> Any:
     """Read JSON from outside. Raises ValueError, also for nesting that later steps could not walk."""
     try:
-        value = _decoder.decode(text)
+        return _shallow(_decoder.decode(text), text)
     except RecursionError:
         raise ValueError(f"nested more than {MAX_DEPTH} levels deep") from None
-    if text.count("[") + text.count("{") > MAX_DEPTH:
+
+
+def parse_start(text: str, start: int) -> tuple[Any, int]:
+    """As `parse`, for the one value at `start`. Also gives where it ends."""
+    try:
+        value, end = _decoder.raw_decode(text, start)
+    except RecursionError:
+        raise ValueError(f"nested more than {MAX_DEPTH} levels deep") from None
+    return _shallow(value, text[start:end]), end
+
+
+def _shallow(value: Any, text: str) -> Any:
+    if isinstance(value, dict | list) and text.count("[") + text.count("{") > MAX_DEPTH:
         level = [value]
         for _ in range(MAX_DEPTH):
             level = [
@@ -33,6 +50,8 @@ def parse(text: str) -> Any:
                 for child in (parent.values() if isinstance(parent, dict) else parent)
                 if isinstance(child, dict | list)
             ]
+            if not level:
+                break
         if level:
             raise ValueError(f"nested more than {MAX_DEPTH} levels deep")
     return value

@@ -12,9 +12,11 @@ from typing import TYPE_CHECKING, Any, Self
 from . import bridge
 from .agents.runtime import Runtime
 from .agents.status import BackendStatus, backend_statuses
+from .batch_handle import Batch
 from .config.load import find_project, pick
+from .disk import PathLike, user_path
 from .errors import InputError, MaestroError
-from .handles import Batch, PathLike, Workspace
+from .handles import Workspace
 from .jsontext import Json
 from .policy import trust
 from .policy.approvals import Request
@@ -27,7 +29,9 @@ from .tools.base import Tool
 
 if TYPE_CHECKING:
     from .agents.agent import Agent
+    from .datalab.curation import Verdict
     from .datalab.datasets import Dataset
+    from .datalab.export import Report
 
 
 _STOPPING = ("Stopping once the rows under way have finished. Interrupt again to stop now.", "Stopping now.")
@@ -164,7 +168,7 @@ class Project:
         With `check`, a failure that stops the whole batch, such as a refused key, is raised.
         """
         from .agents.agent import ReadyAgent
-        from .datalab import batch, export, plan
+        from .datalab import batch, out_folder, plan
         from .datalab.checked_rows import CheckedRows
 
         runtime, settings = self.runtime, plan.Options.of({"name": name, **options})
@@ -175,7 +179,10 @@ class Project:
         with runtime.batches.owning(name), contextlib.closing(CheckedRows(runtime.database.folder)) as checked:
             planned = plan.make_plan(runtime, ready, backends, rows, checked, settings, confirm)
             mailbox, meter = bridge.Mailbox(), BatchMeter(f"{name} (replay)" if ready.replay else name)
-            job = batch.BatchRun(runtime, planned, mailbox.relay(on_request), on_start)
+            recipe: Json = {"agent": ready.name, "backend": backend, "model": model}
+            if isinstance(rows, str | os.PathLike) and isinstance(agent, str):
+                recipe["dataset"] = str(user_path(rows).resolve())
+            job = batch.BatchRun(runtime, planned, recipe, mailbox.relay(on_request), on_start)
 
             def tick() -> None:
                 if progress and job.progress:
@@ -190,7 +197,7 @@ class Project:
             finally:
                 meter.close()
                 if job.progress and settings.out:
-                    export.write_folder(runtime, name, settings.out)
+                    out_folder.write_folder(runtime, name, settings.out)
         result = self.batch(name)
         if progress and check:
             status = result.status()
@@ -198,6 +205,31 @@ class Project:
         if check and job.failure:
             raise job.failure
         return result
+
+    def import_runs(
+        self,
+        path: PathLike,
+        name: str,
+        messages: str | None = None,
+        reward: str | None = None,
+        encoding: str | None = None,
+    ) -> Batch:
+        """Import trajectories as a batch. `messages` and `reward` name their fields, where those are not clear."""
+        from .datalab.importing import import_file
+
+        import_file(self.runtime, user_path(path), name, messages, reward, encoding)
+        return self.batch(name)
+
+    def replay_export(self, manifest: PathLike, out: PathLike, overwrite: bool = False) -> "Report":
+        """Build the same bytes as an earlier export, without calling a model."""
+        from .datalab.export import replay
+
+        return replay(self.runtime, user_path(manifest), user_path(out), overwrite)
+
+    def review(self, runs: str | Sequence[str], verdict: "Verdict", note: str = "") -> int:
+        from .datalab.curation import review
+
+        return bridge.wait(review(self.runtime, [runs] if isinstance(runs, str) else list(runs), verdict, note))
 
     def batch(self, name: str) -> Batch:
         return Batch(self.runtime, name)

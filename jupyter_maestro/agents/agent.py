@@ -58,7 +58,8 @@ class Task:
 
 
 class ReadyAgent:
-    def __init__(self, runtime: Runtime, agent: Agent, allow: Sequence[str]) -> None:
+    def __init__(self, runtime: Runtime, agent: Agent, allow: Sequence[str], without_model: bool = False) -> None:
+        """To be scored or looked at, it needs no model and no key."""
         self.name, self.config, self.terms = agent.name, agent.config, runtime.terms()
         config, key = self.terms.config, f"agents.{agent.name}"
         self._system = Template(f"{key}.system", self.config.system)
@@ -73,15 +74,17 @@ class ReadyAgent:
         self.scores_by_command = any(isinstance(s, CommandScorer) for s in self.config.scorers.values())
         self.grants = catalog.matching(allow)
         self.offer([name for name in catalog.matching(self.config.tools) if self._usable(name)])
+        self.backend, self.params, self.replay = self.config.backend, self.config.params, False
+        if self.backend:
+            pick("backend", self.backend, config.backends)
+        if without_model:
+            return
         if not self.config.model and len(config.models) != 1:
             raise ConfigError(f"{key}.model: say which of the [models] it uses: {', '.join(config.models) or 'none'}.")
         self.model = runtime.model(config, self.config.model or next(iter(config.models)))
         self.model_config = config.models[self.model.name]
         self.replay = not isinstance(self.model_config, OpenAIConfig)
         self.params = getattr(self.model_config, "params", {}) | self.config.params
-        self.backend = self.config.backend
-        if self.backend:
-            pick("backend", self.backend, config.backends)
         if self.config.max_cost:
             self.require_price()
 

@@ -13,13 +13,14 @@ from ..models.budget import Budget
 from ..policy.approvals import Answer, Request, whoami
 from ..store.events import Message, RunEnded
 from ..store.journal import RunJournal
+from ..store.trajectory import Trajectory
 from ..tools.command import Run
 from ..tools.gate import PERSON_OUTPUT_SIZE, Caller
 from ..tools.terms import Terms
 from .agent import ReadyAgent, Task
 from .loop import Loop
 from .references import bring, destinations
-from .run_files import RunFiles
+from .run_files import RunFiles, restore
 from .runtime import Runtime
 
 
@@ -70,6 +71,7 @@ class AgentRun:
             output_size=agent.config.max_output_chars,
             user=around.user,
         )
+        self._scores: dict[str, float] = {}
         self.failure: MaestroError | None = None
 
     @property
@@ -105,7 +107,7 @@ class AgentRun:
                 on_start()
             limit, reward = await self._work(self._task)
             end["status"], end["reason"], end["reward"] = ("limit" if limit else "completed", limit or "", reward)
-            end["success"] = not limit and (reward is None or reward >= agent.config.pass_at - 1e-9)
+            end["success"] = not limit and self._passes(reward)
         except (asyncio.CancelledError, Paused, StoreError) as error:
             end["status"], end["reason"] = "interrupted", str(error) or "it was stopped"
             raise
@@ -125,14 +127,17 @@ class AgentRun:
         place = self._around.place
         return await self._runtime.gate.sandbox(self._around.terms(), place, backend, isinstance(place, Cell))
 
-    async def _work(self, task: Task) -> tuple[str | None, float | None]:
-        place, config = self._around.place, self._agent.config
-        in_workspace = self._agent.needs_sandbox and not isinstance(place, Cell)
-        if task.files or self.references or in_workspace:
+    async def _furnish(self) -> None:
+        in_workspace = self._agent.needs_sandbox and not isinstance(self._around.place, Cell)
+        if self._task.files or self.references or in_workspace:
             sandbox = await self._sandbox(self._agent.backend)
             for reference, path in self.references.items():
                 await bring(self._runtime, self._caller, reference, sandbox, path)
-            await self._files.give(sandbox, task.files, list(self.references.values()))
+            await self._files.give(sandbox, self._task.files, list(self.references.values()))
+
+    async def _work(self, task: Task) -> tuple[str | None, float | None]:
+        place, config = self._around.place, self._agent.config
+        await self._furnish()
         if task.system:
             self._loop.say({"role": "system", "content": task.system})
         self._loop.say({"role": "user", "content": task.prompt})
@@ -140,15 +145,35 @@ class AgentRun:
         await place.kill_processes()
         if place.used if isinstance(place, Cell) else self._loop.may_have_written:
             await self._files.collect(await self._sandbox(self._agent.backend), config.max_artifact_bytes)
-        total = 0.0
-        for name, check in task.checks.items():
+        return limit, await self._score()
+
+    async def _score(self) -> float | None:
+        scorers = self._agent.config.scorers
+        for name, check in self._task.checks.items():
             passed, detail = await check(self)
-            weight = config.scorers[name].weight
+            self._scores[name] = score = float(passed)
             self._journal.note(
-                {"type": "score", "scorer": name, "score": float(passed), "weight": weight, "detail": detail}
+                {"type": "score", "scorer": name, "score": score, "weight": scorers[name].weight, "detail": detail}
             )
-            total += weight * passed
-        return limit, total / sum(scorer.weight for scorer in config.scorers.values()) if task.checks else None
+        weights = sum(scorer.weight for scorer in scorers.values())
+        return sum(scorers[name].weight * score for name, score in self._scores.items()) / weights if scorers else None
+
+    def _passes(self, reward: float | None) -> bool:
+        return reward is None or reward >= self._agent.config.pass_at - 1e-9
+
+    async def rescore(self, saved: Trajectory) -> float | None:
+        """Score an earlier run again, in a sandbox with the files that it left."""
+        self._loop.output = saved.output
+        if self._agent.scores_by_command:
+            await self._furnish()
+            await restore(await self._sandbox(self._agent.backend), saved, self._runtime.records.content)
+        reward, user = await self._score(), self._around.user
+        self._journal.note(
+            {"type": "rescored", "scores": self._scores, "reward": reward, "reward_before": saved.reward, "by": user}
+        )
+        self._journal.update(reward=reward, success=saved.status == "completed" and self._passes(reward))
+        await self._journal.commit()
+        return reward
 
     async def run_with_files(self, files: dict[str, str], command: str, timeout: float) -> Json:
         gate, place = self._runtime.gate, self._around.place

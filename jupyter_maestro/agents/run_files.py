@@ -1,7 +1,7 @@
 """The files that a run is given, and those that it leaves behind."""
 
 import contextlib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 
 from ..backends import replies
 from ..backends.sandbox import Sandbox
@@ -9,6 +9,7 @@ from ..errors import Missing, PolicyError, ToolError
 from ..policy.secrets import Redactor
 from ..store.events import Artifact, Artifacts
 from ..store.journal import Journal
+from ..store.trajectory import Trajectory
 
 MAX_ARTIFACT_FILES = 1000
 MAX_REPLACED_BYTES = 100 << 20
@@ -100,3 +101,14 @@ class RunFiles:
                 "left_out_count": reply.left_out_count + len(missed),
             }
         )
+
+
+async def restore(sandbox: Sandbox, saved: Trajectory, content: Callable[[str], bytes]) -> None:
+    """Make a row's folder as the saved run left it."""
+    for path in (path for event in saved.events if event["type"] == "artifacts" for path in event["deleted"]):
+        with contextlib.suppress(Missing):
+            await sandbox.ask(replies.Shape, {"op": "delete", "path": path, "recursive": True})
+    for artifact in saved.artifacts:
+        await sandbox.write(artifact["path"], content(artifact["hash"]), follow=False)
+        if artifact["executable"]:
+            await sandbox.ask(replies.Shape, {"op": "make_executable", "path": artifact["path"]})

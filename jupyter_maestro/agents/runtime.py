@@ -54,6 +54,9 @@ class Runtime:
         """Remove the secrets that were known at the start of the current call or run."""
         return self._redactor.scrub(value)
 
+    def secret(self, reference: str) -> str:
+        return self._secrets.resolve(reference)
+
     def journal(self) -> Journal:
         self.redactor()
         return Journal(self.database, self.scrub)

@@ -7,10 +7,10 @@ import sys
 
 import click
 
-from . import batches, calls, security, setup, shell
+from . import batches, calls, datalab, security, setup, shell
 from .base import maestro
 
-__all__ = ["batches", "calls", "maestro", "main", "security", "setup", "shell"]
+__all__ = ["batches", "calls", "datalab", "maestro", "main", "security", "setup", "shell"]
 
 
 def main() -> None:

@@ -1,22 +1,16 @@
 """Run, watch, export and remove batches."""
 
 import functools
-import os
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from ..errors import InputError, MaestroError
 from .base import allow_option, backend_option, maestro, model_option, pairs
 from .session import Session
 
 if TYPE_CHECKING:
-    from ..datalab.export import Report
     from ..store.batches import Progress
-
-_READY = "MAESTRO_READY_FD"
 
 
 @maestro.group()
@@ -67,22 +61,24 @@ def _show_status(session: Session, name: str) -> "Progress":
 @click.option("--repeat-effects", is_flag=True, help="Also rerun unfinished rows that ran unconfined commands.")
 @click.option("--min-free-mb", type=int, metavar="MB", help="Pause below this much free disk.  [default: 200]")
 def run_batch(session: Session, dataset: Path, name: str, detach: bool, **options: Any) -> int:
-    """Run an agent on each row of a CSV or JSONL file, each in a clean sandbox."""
-    ready = os.environ.pop(_READY, None)
-    if (detach or session.in_notebook) and not ready:
-        return _detach(session, name, leave=detach)
+    """Run an agent on each row of a CSV, JSONL or Parquet file, each in a clean sandbox."""
+    from ..datalab import background
+
+    if (detach or session.in_notebook) and not background.is_detached():
+        background.spawn(session.project.runtime, name, session.words)
+        if not (detach and session.in_notebook):
+            session.follow(name)
+        _show_status(session, name)
+        return 0
     started = []
 
     def on_start() -> None:
         started.append(True)
-        if ready:
-            os.write(int(ready), b"!")
+        background.report_started()
 
-    if not dataset.exists() and (session.start / dataset).exists():
-        dataset = session.start / dataset
     try:
         session.project.run_batch(
-            dataset,
+            session.locate(dataset),
             name=name,
             check=False,
             confirm=session.confirm,
@@ -100,39 +96,14 @@ def run_batch(session: Session, dataset: Path, name: str, detach: bool, **option
     return int(progress.state != "done" or progress.failed > 0)
 
 
-def _detach(session: Session, name: str, leave: bool) -> int:
-    """Run this same command again in a session of its own, and wait until its checks have passed."""
-    import subprocess
-    import threading
-
-    from ..datalab.housekeeping import detached_log
-    from ..datalab.plan import Options
-
-    Options.of({"name": name})
-    runtime = session.project.runtime
-    with runtime.batches.owning(name):  # a running batch's log is not overwritten
-        log = detached_log(runtime, name)
-        log.parent.mkdir(exist_ok=True)
-    source, sink = os.pipe()
-    with log.open("wb") as file, open(source, "rb", 0) as signal:
-        child = subprocess.Popen(
-            [sys.executable, "-P", "-m", "jupyter_maestro", "-C", session.start, *session.words],
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.DEVNULL,
-            stderr=file,
-            env=os.environ | {_READY: str(sink)},
-            pass_fds=[sink],
-            start_new_session=True,
-        )
-        os.close(sink)
-        if not signal.read(1):
-            kind = InputError if child.wait() == InputError.exit_status else MaestroError
-            raise kind(log.read_text(errors="replace").strip().rpartition("Error: ")[2])
-    threading.Thread(target=child.wait, daemon=True).start()  # so that it leaves no zombie in a kernel
-    if not (leave and session.in_notebook):
-        session.follow(name)
-    _show_status(session, name)
-    return 0
+@batch.command()
+@click.argument("name")
+@click.option("--agent", metavar="A", help="Whose scorers to use, in place of the batch's own agent's.")
+def rescore(session: Session, name: str, agent: str | None) -> None:
+    """Score a batch's runs again from their saved answers and files. No model is called."""
+    result = session.project.batch(name).rescore(agent)
+    lines = ["Rescored {rescored:,} run(s), and the reward of {changed:,} changed.".format(**result)]
+    session.show(result, lines + [f"Skipped {count:,}: {reason}." for reason, count in result["skipped"].items()])
 
 
 @batch.command()
@@ -171,31 +142,6 @@ def delete(session: Session, name: str, yes: bool) -> int:
     freed = found.delete()
     session.show({"deleted": name, "freed_bytes": freed}, f"Deleted {name}, and freed {freed / 1e6:,.1f} MB.")
     return 0
-
-
-def describe_export(report: "Report") -> list[str]:
-    replays = f" ({report.replays:,} of them replays)" if report.replays else ""
-    lines = [f"Wrote {report.exported:,} run(s){replays} to {report.path} as {report.format}."]
-    lines += [f"Left out {count:,}: {reason}." for reason, count in report.left_out.items()]
-    return lines + [f"Changed {count:,}: {change}." for change, count in report.changed.items()]
-
-
-@maestro.command()
-@click.argument("name")
-@click.option("--format", required=True, metavar="F", help="raw or sharegpt.")
-@click.option("--out", required=True, type=Path, metavar="FILE", help="The JSONL file to write.")
-@click.option("--success", is_flag=True, help="Only runs that succeeded.")
-@click.option("--min-reward", type=float, metavar="X", help="Only runs with at least this reward.")
-@click.option("--reasoning", type=click.Choice(["keep", "drop"]), default="keep", show_default=True)
-@click.option("--yes", is_flag=True, help="Replace a file that is not an earlier export.")
-def export(session: Session, name: str, out: Path, yes: bool, **options: Any) -> None:
-    """Write a batch's runs as training data."""
-    from ..datalab.export import holds_other_data
-
-    found = session.project.batch(name)
-    overwrite = yes or (holds_other_data(out) and session.confirm(f"{out} is not an earlier export. Replace it?"))
-    report = found.export(out, overwrite=overwrite, **options)
-    session.show(report, describe_export(report))
 
 
 @maestro.command()

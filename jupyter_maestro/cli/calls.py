@@ -125,7 +125,7 @@ def artifacts(session: Session, run_id: str, out: str | None) -> None:
     """List or save the files that a run made or changed."""
     from pathlib import Path
 
-    from ..datalab.export import write_artifacts
+    from ..datalab.out_folder import write_artifacts
 
     trajectory = session.project.trajectory(run_id)
     if out:

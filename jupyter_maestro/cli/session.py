@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from ..errors import InputError
 from . import asking
 
 if TYPE_CHECKING:
@@ -47,6 +48,10 @@ class Session:
     @property
     def interactive(self) -> bool:
         return sys.stdin.isatty() and sys.stderr.isatty()
+
+    def locate(self, path: Path) -> Path:
+        """A file to read: from here, or else from the folder that -C names."""
+        return self.start / path if not path.exists() and (self.start / path).exists() else path
 
     def tell(self, text: str, **style: Any) -> None:
         click.echo(click.style(plain(text), **style), err=True)
@@ -110,6 +115,9 @@ class Session:
                 self.tell(clipped("> {name} {arguments}".format(**call["function"]), 300), fg="cyan")
 
         yield {"on_text": on_text, "on_message": on_message} if sys.stderr.isatty() else {}
+
+    def open_datalab(self, batch: str | None) -> None:
+        raise InputError("The Data lab is a notebook widget. Run `maestro lab`, then `%maestro datalab` in a cell.")
 
     def follow(self, name: str) -> None:
         """After a batch has been started in a process of its own."""

@@ -9,7 +9,7 @@ import click
 
 from ..errors import InputError
 from .base import maestro
-from .batches import describe_export
+from .datalab import describe_export
 from .session import Session, plain
 
 _MARKS = {"ok": "green", "warn": "yellow", "fail": "red"}

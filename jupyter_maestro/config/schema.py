@@ -3,12 +3,13 @@
 import json
 import posixpath
 import re
+from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
-from ..errors import suggestion
+from ..errors import InputError, suggestion
 
 Verdict = Literal["allow", "ask", "deny"]
 OPENAI_URL = "https://api.openai.com/v1"
@@ -48,6 +49,15 @@ def _params(params: dict[str, Any]) -> dict[str, Any]:
     return params
 
 
+def check_address(url: str) -> str:
+    parts = urlsplit(url)
+    if parts.username or parts.password:
+        raise ValueError("an address must hold no credentials. Refer to a secret instead")
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+        raise ValueError(f"{url!r} is not an address such as 'http://127.0.0.1:11434/v1'")
+    return url.rstrip("/")
+
+
 Size = Annotated[str, AfterValidator(_size)]
 Secret = Annotated[str, AfterValidator(_reference)]
 Params = Annotated[dict[str, Any], AfterValidator(_params)]
@@ -70,6 +80,20 @@ class Table(BaseModel):
             if key not in cls.model_fields:
                 raise ValueError(f"unknown key {key!r}. {suggestion(key, cls.model_fields)}")
         return table
+
+
+class Arguments(Table):
+    """Options from the command line, a widget or a program."""
+
+    model_config = ConfigDict(strict=False)
+
+    @classmethod
+    def of(cls, given: Mapping[str, Any]) -> Self:
+        given = {key: value for key, value in given.items() if value is not None}
+        try:
+            return cls.model_validate(given)
+        except ValidationError as error:
+            raise InputError(explain(error, given)) from None
 
 
 class _Backend(Table):
@@ -154,7 +178,7 @@ class OpenAIConfig(Table):
     unbuilt = ("tags",)
 
     provider: Literal["openai"] = "openai"
-    base_url: str = OPENAI_URL
+    base_url: Annotated[str, AfterValidator(check_address)] = OPENAI_URL
     model: str = Field(min_length=1)
     api_key: Secret | None = None
     params: Params = {}
@@ -164,16 +188,6 @@ class OpenAIConfig(Table):
     max_retries: int = Field(6, ge=0)
     requests_per_minute: Positive | None = None
     tokens_per_minute: Positive | None = None
-
-    @field_validator("base_url")
-    @classmethod
-    def _address(cls, url: str) -> str:
-        parts = urlsplit(url)
-        if parts.username or parts.password:
-            raise ValueError("an address must hold no credentials. Use api_key")
-        if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
-            raise ValueError(f"{url!r} is not an address such as 'http://127.0.0.1:11434/v1'")
-        return url.rstrip("/")
 
     @property
     def key_reference(self) -> str | None:

@@ -39,11 +39,15 @@ class BatchRun:
         self,
         runtime: Runtime,
         plan: Plan,
+        recipe: Json,
         on_request: Callable[[Request], None] | None,
         on_start: Callable[[], object] | None,
     ) -> None:
         self._runtime, self._plan, self._on_request, self._on_start = runtime, plan, on_request, on_start
         self._options, self._agent = plan.options, plan.agent
+        consents = {"name", "accept_changes", "repeat_effects"}
+        self._recipe = recipe | plan.options.model_dump(mode="json", exclude_defaults=True, exclude=consents)
+        self._recipe |= {"allow": plan.agent.grants, "out": plan.options.out and str(plan.options.out.resolve())}
         self._pool = Pool(reuse=plan.options.isolation == "reset")
         self._budget: Budget | None = None
         self._errors_in_a_row = 0
@@ -89,7 +93,9 @@ class BatchRun:
                 accepted_changes=plan.accepted,
                 effects_repeated=len(plan.past.with_effects - plan.held_back),
             )
-            batch = await batches.begin(options.name, plan.definition, plan.total_rows, plan.total_rollouts, plan.moves)
+            batch = await batches.begin(
+                options.name, plan.definition, self._recipe, plan.total_rows, plan.total_rollouts, plan.moves
+            )
             self.progress = batches.progress(options.name)
             if self._agent.model.pricing:
                 self.progress.cost = self.progress.cost or 0.0

@@ -1,4 +1,4 @@
-"""Read a dataset as a stream of rows: CSV, JSONL, a DataFrame, or dicts."""
+"""Read a dataset as a stream of rows: CSV, JSON, JSONL, Parquet, a DataFrame, or dicts."""
 
 import contextlib
 import csv
@@ -7,6 +7,7 @@ import decimal
 import itertools
 import math
 import os
+import re
 import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
@@ -15,7 +16,7 @@ from typing import Any, TextIO
 
 from ..disk import user_path
 from ..errors import InputError
-from ..jsontext import MAX_DEPTH, Json, parse
+from ..jsontext import MAX_DEPTH, Json, parse, parse_start
 
 MAX_ROW_CHARACTERS = 32 << 20
 HEADER_WITHIN = 30
@@ -38,7 +39,7 @@ def read_rows(dataset: Dataset, wanted: set[str], encoding: str | None = None, d
         columns = _columns([str(name) for name in dataset.columns], "The DataFrame")
         dataset = (dict(zip(columns, row, strict=True)) for row in dataset.itertuples(index=False, name=None))
     if isinstance(dataset, Mapping) or not isinstance(dataset, Iterable):
-        raise InputError("A dataset is the path of a CSV or JSONL file, a DataFrame, or a list of dicts.")
+        raise InputError("A dataset is the path of a file, a DataFrame, or a list of dicts.")
     return _objects(dataset)
 
 
@@ -77,14 +78,19 @@ def plain(value: Any, depth: int = 0) -> Any:
 
 def _file(path: Path, wanted: set[str], encoding: str | None, delimiter: str | None) -> Rows:
     suffix = path.suffix.lower()
+    if suffix == ".parquet":
+        yield from _parquet(path)
+        return
     if suffix not in (".csv", ".tsv", ".jsonl", ".ndjson", ".json"):
-        raise InputError(f"{path} is not a .csv, .tsv or .jsonl file. Save it as one of those.")
+        raise InputError(f"{path} is not a .csv, .tsv, .jsonl, .json or .parquet file. Save it as one of those.")
     if delimiter is not None and len(delimiter := delimiter.replace("\\t", "\t")) != 1:
         raise InputError(f"A delimiter is one character, not {delimiter!r}.")
     try:
         with path.open(encoding=encoding or "utf-8-sig", newline="") as file:
-            lines = _lines(path, file)
-            yield from _csv(path, lines, wanted, delimiter) if suffix.endswith("sv") else _jsonl(path, lines)
+            if suffix.endswith("sv"):
+                yield from _csv(path, _lines(path, file), wanted, delimiter)
+            else:
+                yield from _document(path, file) if _is_document(file) else _jsonl(path, _lines(path, file))
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}.") from None
     except UnicodeError:
@@ -103,6 +109,49 @@ def _lines(path: Path, file: TextIO) -> Iterator[str]:
         if number == 1 and "\0" in line:  # UTF-16 with no byte-order mark decodes as UTF-8
             raise UnicodeError
         yield line.removeprefix("\ufeff")
+
+
+def _parquet(path: Path) -> Rows:
+    import pyarrow.parquet
+
+    try:
+        with pyarrow.parquet.ParquetFile(path) as file:
+            names = _columns(file.schema_arrow.names, str(path))
+            batches = (batch.rename_columns(names).to_pylist() for batch in file.iter_batches(256))
+            yield from _objects(itertools.chain.from_iterable(batches))
+    except (OSError, pyarrow.ArrowException) as error:
+        raise InputError(f"{path} cannot be read as Parquet: {error}") from None
+
+
+def _is_document(file: TextIO) -> bool:
+    """Whether it is one JSON list, or objects that are spread over lines."""
+    start = file.read(4096)
+    file.seek(0)
+    return bool(re.match(r"[\s\ufeff]*(\[\s*[{\]]|\{[ \t]*[\r\n])", start))
+
+
+def _document(path: Path, file: TextIO) -> Rows:
+    """An object at a time, so that a large list is never in memory whole."""
+    text, position, number, depth = "", 0, 0, 0
+    while True:
+        gap = re.compile(r"[\s\ufeff,\[\]]*").match(text, position)
+        assert gap
+        depth, position = depth + gap[0].count("[") - gap[0].count("]"), gap.end()
+        try:
+            row, position = parse_start(text, position)
+        except ValueError as error:
+            more = file.read(max(1 << 20, len(text) - position)) if len(text) - position < MAX_ROW_CHARACTERS else ""
+            if not more and position == len(text) and not depth:
+                return
+            if not more:
+                cause = getattr(error, "msg", error)
+                raise InputError(f"{path}, object {number + 1}: it is not JSON, or is cut off ({cause}).") from None
+            text, position = text[position:] + more, 0
+            continue
+        number += 1
+        if not isinstance(row, dict) or depth > 1:
+            raise InputError(f"{path}, object {number}: it is not a JSON object. The file must be a list of them.")
+        yield f"{path}, object {number}", row
 
 
 def _jsonl(path: Path, lines: Iterator[str]) -> Rows:

@@ -1,166 +1,189 @@
-"""Write a batch's runs as a file, with a manifest beside it."""
+"""Write a batch's runs as files, with a manifest from which the same bytes can be built again."""
 
 import contextlib
 import hashlib
 import json
-import tempfile
+import math
 from collections import Counter
-from collections.abc import Callable, Iterator
-from dataclasses import asdict, dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
 from ..agents.runtime import Runtime
 from ..disk import whole_file
-from ..errors import InputError, MaestroError, suggestion
-from ..jsontext import Json
-from ..store.records import Filters
-from ..store.trajectory import Trajectory
+from ..errors import InputError, MaestroError
+from ..jsontext import Json, dump
+from ..store.selection import Filters, Selection
 from ..version import __version__
-from . import sharegpt
-from .jsonl import write_lines
+from .formats.sharegpt import DATASET_INFO
+from .jsonl import LineWriter
+from .recipe import SNAPSHOT, Cook, Recipe
 
 MANIFEST_FORMAT = 1
+WARNING = (
+    "Prompts, outputs, images, tool results and content from memory may cross an external data boundary "
+    "once they leave this project."
+)
 _INDEX = "dataset_info.json"
 
 
-def _raw(run: Trajectory, keep_reasoning: bool) -> tuple[Json, list[str]]:
-    for message in () if keep_reasoning else run.messages:
-        message.pop("reasoning", None)
-    return vars(run), []
-
-
-FORMATS: dict[str, Callable[[Trajectory, bool], tuple[Json, list[str]]]] = {"raw": _raw, "sharegpt": sharegpt.convert}
-_UNBUILT_FORMATS = ("sharegpt-hermes", "openai", "trl", "atif")
-
-
-@dataclass
+@dataclass(frozen=True)
 class Report:
     path: str
+    validation_path: str | None
     manifest: str
     format: str
-    exported: int = 0
-    replays: int = 0
-    left_out: dict[str, int] = field(default_factory=dict)
-    changed: dict[str, int] = field(default_factory=dict)
+    exported: int
+    validation: int
+    replays: int
+    left_out: dict[str, int]
+    changed: dict[str, int]
 
 
-def holds_other_data(out: Path) -> bool:
-    """Whether the file is anything but an earlier export, as it was written."""
-    if not out.is_file() or not out.stat().st_size:
-        return False
-    with contextlib.suppress(OSError, ValueError, LookupError, TypeError), out.open("rb") as file:
-        written = json.loads(Path(f"{out}.manifest.json").read_bytes())["sha256"]
-        return bool(hashlib.file_digest(file, "sha256").hexdigest() != written)
-    return True
+def manifest_path(out: Path) -> Path:
+    return Path(f"{out}.manifest.json")
 
 
-def refuse_other_data(out: Path) -> None:
-    """A slip of the hand must not cost the dataset itself."""
-    if holds_other_data(out):
-        raise InputError(
-            f"{out} is not an earlier export as it was written. Choose another path, or replace it with --yes."
-        )
+def destinations(out: Path, split: bool) -> dict[str, Path]:
+    return {"train": out} | ({"validation": out.with_suffix(f".validation{out.suffix}")} if split else {})
 
 
-def export(runtime: Runtime, name: str, format: str, out: Path, filters: Filters, keep_reasoning: bool) -> Report:
-    if format not in FORMATS:
-        fault = "is not supported yet" if format in _UNBUILT_FORMATS else "is unknown"
-        raise InputError(f"The format {format!r} {fault}. {suggestion(format, FORMATS)}")
-    if out.exists() and not out.is_file():
-        raise InputError(f"{out} is a folder or a device. Give the path of a file.")
-    if out.name == _INDEX:
-        raise InputError(f"{_INDEX} is LLaMA-Factory's index of datasets. Give the export another name.")
-    batch, records, redactor = runtime.batches.get(name), runtime.records, runtime.redactor()
-    report = Report(str(out), f"{out}.manifest.json", format)
-    runs: list[str] = []
-    left_out: list[tuple[str, str]] = []
-    changed: list[tuple[str, str]] = []
+def other_data(out: Path, split: bool) -> list[Path]:
+    """The files that would be replaced, but for an earlier export's as it wrote them."""
+    written: Json = {}
+    with contextlib.suppress(OSError, ValueError, LookupError, TypeError), manifest_path(out).open("rb") as file:
+        written = json.loads(file.readline().rstrip(b",\n") + b"}")["sha256"]
 
-    def lines() -> Iterator[Json]:
-        for row in records.results(batch.id, filters):
-            try:
-                if format != "raw" and row["status"] == "error":
-                    raise sharegpt.CannotHold("the run ended in an error")
-                line, changes = FORMATS[format](records.load(row), keep_reasoning)
-            except sharegpt.CannotHold as reason:
-                left_out.append((row["id"], str(reason)))
-            else:
-                runs.append(row["id"])
-                report.replays += row["replay"]
-                changed.extend((row["id"], change) for change in changes)
-                yield redactor.scrub(line)  # again: the vault may have grown since the run
+    def is_ours(part: str, path: Path) -> bool:
+        with path.open("rb") as file:
+            return not path.stat().st_size or hashlib.file_digest(file, "sha256").hexdigest() == written.get(part)
 
+    return [path for part, path in destinations(out, split).items() if path.is_file() and not is_ours(part, path)]
+
+
+def check_destination(out: Path, split: bool, overwrite: bool) -> None:
+    if out.name == _INDEX or not out.name or (out.exists() and not out.is_file()):
+        raise InputError(f"{out} is a folder, a device, or LLaMA-Factory's index. Give the path of another file.")
+    if not overwrite and (others := other_data(out, split)):  # a slip of the hand must not cost the dataset itself
+        raise InputError(f"{others[0]} is not an earlier export as it was written. Choose another path, or use --yes.")
+
+
+def _hold_out(entries: list[Json], hashes: list[str], share: float) -> None:
+    """By the row's content, so that its rollouts, and identical rows, stay together."""
+    rows = sorted(set(hashes))
+    held = set(rows[: min(math.ceil(share * len(rows) - 1e-9), len(rows) - 1)])
+    for entry, row_hash in zip(entries, hashes, strict=True):
+        if row_hash in held:
+            entry["split"] = "validation"
+
+
+def export(runtime: Runtime, name: str, out: Path, filters: Filters, recipe: Recipe, overwrite: bool = False) -> Report:
+    batch = runtime.batches.get(name)
+    check_destination(out, bool(recipe.split), overwrite)
+    entries, hashes = [], []
+    for run in Selection(runtime.database, batch.id, filters, usable_first=recipe.format != "raw").runs():
+        entries.append({key: run[key] for key in SNAPSHOT})
+        hashes.append(run["row_hash"])
+    if recipe.split:
+        _hold_out(entries, hashes, recipe.split)
+    head = {"manifest_format": MANIFEST_FORMAT, "version": __version__, "batch": name}
+    head |= {"filters": filters.model_dump(exclude_defaults=True), "recipe": recipe.model_dump(exclude_defaults=True)}
+    head["last_event"] = last_event = runtime.records.last_event()
+    cook = Cook(runtime, recipe, last_event, may_summarize=True)
+    return _write(cook, recipe, runtime.redactor().scrub(head), entries, out, lambda _: None)
+
+
+def replay(runtime: Runtime, manifest: Path, out: Path, overwrite: bool = False) -> Report:
     try:
-        info = _dataset_info(out) if format == "sharegpt" else None
-        sha256 = write_lines(out, lines())
-        manifest = {
-            "manifest_format": MANIFEST_FORMAT,
-            "version": __version__,
-            "batch": name,
-            "format": format,
-            "filters": asdict(filters),
-            "reasoning": "keep" if keep_reasoning else "drop",
-            "sha256": sha256,
-            "replays": report.replays,
-            "runs": runs,
-            "left_out": [{"run_id": run, "reason": reason} for run, reason in left_out],
-            "changed": [{"run_id": run, "change": change} for run, change in changed],
-        }
-        _write_json(Path(report.manifest), manifest)
-        if info is not None:
-            _write_json(out.with_name(_INDEX), info)
+        head = json.loads(manifest.read_bytes())
+        if head["manifest_format"] > MANIFEST_FORMAT:
+            raise InputError(f"{manifest} is from a newer jupyter-maestro. Upgrade the package.")
+        recorded, recipe, sums = head.pop("runs"), Recipe.of(head["recipe"]), head["sha256"]
+        kept = (*SNAPSHOT, "split", "summary", "summary_error")
+        entries = [{key: run[key] for key in kept if key in SNAPSHOT or key in run} for run in recorded]
+        cook = Cook(runtime, recipe, int(head["last_event"]), may_summarize=False)
+    except OSError as error:
+        raise InputError(f"{manifest} cannot be read: {error.strerror}.") from None
+    except (ValueError, LookupError, TypeError):
+        raise InputError(f"{manifest} is not the manifest of an export.") from None
+    check_destination(out, bool(recipe.split), overwrite)
+
+    def compare(rebuilt: Json) -> None:
+        if rebuilt["sha256"] != sums:
+            raise MaestroError(
+                f"The export cannot be rebuilt, and nothing was written: {_why(head, rebuilt, recorded, entries)}."
+            )
+
+    return _write(cook, recipe, head, entries, out, compare)
+
+
+def _why(head: Json, rebuilt: Json, recorded: list[Json], entries: list[Json]) -> str:
+    faults: dict[str, list[str]] = {}
+    for old, new in zip(recorded, entries, strict=True):
+        if "input_sha256" in old and "input_sha256" not in new:
+            faults.setdefault("are no longer in the store", []).append(old["id"])
+        elif old.get("input_sha256") != new.get("input_sha256"):
+            faults.setdefault("have been altered in the store", []).append(old["id"])
+        elif old.get("line_crc32") != new.get("line_crc32"):
+            faults.setdefault("come out differently", []).append(old["id"])
+    reasons = [
+        f"{len(ids)} run(s) {what} ({', '.join(ids[:5])}{', …' * (len(ids) > 5)})" for what, ids in faults.items()
+    ]
+    if rebuilt["pseudonym_key"] != head.get("pseudonym_key"):
+        reasons.append("the store's pseudonym.key is not the one that was used")
+    elif "come out differently" in faults:
+        reasons.append(f"the vault, the tokenizer, the account or the version (it was {head['version']}) has changed")
+    return "; ".join(reasons) or "the manifest has been edited"
+
+
+def _write(
+    cook: Cook, recipe: Recipe, head: Json, entries: list[Json], out: Path, check: Callable[[Json], None]
+) -> Report:
+    paths, lines, replays = destinations(out, bool(recipe.split)), Counter[str](), 0
+    try:
+        index = _dataset_info(out, paths) if recipe.format == "sharegpt" else None
+        with contextlib.ExitStack() as files:  # all are written before any takes its place
+            manifest = files.enter_context(whole_file(manifest_path(out)))
+            writers = {part: files.enter_context(LineWriter(path)) for part, path in paths.items()}
+            for line, sources in cook.lines(entries):
+                part = sources[0].get("split", "train")
+                checksum = writers[part].add(line)
+                lines[part] += 1
+                replays += bool(line.get("replay"))
+                for entry in sources:
+                    entry["line_crc32"] = checksum
+            head = head | {"pseudonym_key": cook.cleaner.key_id, "sha256": {p: w.finish() for p, w in writers.items()}}
+            check(head)
+            # One run to a line, after a first line that can be read alone.
+            manifest.write(dump(head)[:-1] + b',\n"runs":[')
+            manifest.writelines((b",\n" if n else b"\n") + dump(entry) for n, entry in enumerate(entries))
+            manifest.write(b"\n]}\n")
+        if index is not None:
+            with whole_file(out.with_name(_INDEX)) as file:
+                file.write(json.dumps(index, indent=2).encode() + b"\n")
     except OSError as error:
         raise MaestroError(f"{out} could not be written: {error.strerror}.") from None
-    report.exported = len(runs)
-    report.left_out = dict(Counter(reason for _, reason in left_out))
-    report.changed = dict(Counter(change for _, change in changed))
-    return report
+    return Report(
+        path=str(out),
+        validation_path=str(paths["validation"]) if recipe.split else None,
+        manifest=str(manifest_path(out)),
+        format=recipe.format,
+        exported=lines.total(),
+        validation=lines["validation"],
+        replays=replays,
+        left_out=dict(Counter(entry["left_out"] for entry in entries if "left_out" in entry)),
+        changed=dict(Counter(c for entry in entries if "left_out" not in entry for c in entry.get("changes", ()))),
+    )
 
 
-def _write_json(path: Path, value: Json) -> None:
-    with whole_file(path) as file:
-        file.write(json.dumps(value, indent=2, ensure_ascii=False).encode(errors="replace") + b"\n")
-
-
-def _dataset_info(out: Path) -> Json:
+def _dataset_info(out: Path, paths: dict[str, Path]) -> Json:
     """LLaMA-Factory reads the tools only where its index of datasets maps them."""
-    path = out.with_name(_INDEX)
+    index = out.with_name(_INDEX)
     try:
-        known = dict(json.loads(path.read_bytes())) if path.exists() else {}
+        known = dict(json.loads(index.read_bytes())) if index.exists() else {}
     except (ValueError, TypeError):
-        raise InputError(f"{path} is not a JSON object, so the export cannot be added to it.") from None
-    taken = isinstance(known.get(out.stem), dict) and known[out.stem].get("file_name") != out.name
-    return known | {out.name if taken else out.stem: {"file_name": out.name, **sharegpt.DATASET_INFO}}
-
-
-def write_artifacts(runtime: Runtime, run: Trajectory, folder: Path) -> None:
-    redactor = runtime.redactor()
-    for artifact in run.artifacts:
-        if not (path := folder / artifact["path"]).resolve().is_relative_to(folder.resolve()):
-            raise MaestroError(f"{path} leads outside {folder}.")
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(redactor.mask(runtime.records.content(artifact["hash"])))
-        if artifact["executable"]:
-            path.chmod(path.stat().st_mode | 0o100)
-
-
-def check_folder(name: str, folder: Path) -> None:
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=folder).close()
-    except OSError as error:
-        raise InputError(f"The output folder {folder} cannot be written: {error.strerror}.") from None
-    if holds_other_data(path := folder / f"{name}.jsonl"):
-        raise InputError(
-            f"{path} exists, and is not an earlier export as it was written. Choose another output folder."
-        )
-
-
-def write_folder(runtime: Runtime, name: str, folder: Path) -> None:
-    """A batch's output location: its raw trajectories, and each run's files."""
-    export(runtime, name, "raw", folder / f"{name}.jsonl", Filters(), keep_reasoning=True)
-    try:
-        for row in runtime.records.results(runtime.batches.get(name).id):
-            write_artifacts(runtime, runtime.records.load(row), folder / "artifacts" / row["id"])
-    except OSError as error:
-        raise MaestroError(f"The artifacts could not be written to {folder}: {error.strerror}.") from None
+        raise InputError(f"{index} is not a JSON object, so the export cannot be added to it.") from None
+    for path in paths.values():
+        taken = isinstance(known.get(path.stem), dict) and known[path.stem].get("file_name") != path.name
+        known[path.name if taken else path.stem] = {"file_name": path.name, **DATASET_INFO}
+    return known

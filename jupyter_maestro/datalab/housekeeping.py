@@ -10,6 +10,7 @@ from ..backends.folders import sweep_scratch
 from ..backends.registry import sweep_containers
 from ..jsontext import Json
 from ..store import blobs
+from .background import log_path
 from .batch import record
 
 
@@ -41,12 +42,9 @@ async def delete(runtime: Runtime, name: str) -> int:
     with runtime.batches.owning(name):
         await record(runtime, name, "deleted")
         await runtime.batches.delete(batch.id)
-        detached_log(runtime, name).unlink(missing_ok=True)
+        for kind in ("batch", "stream"):
+            log_path(runtime, name, kind).unlink(missing_ok=True)
     return await _compact(runtime, size)
-
-
-def detached_log(runtime: Runtime, name: str) -> Path:
-    return runtime.database.folder / "logs" / f"{name}.log"
 
 
 async def collect_garbage(runtime: Runtime) -> Json:

@@ -1,8 +1,11 @@
 """Write JSONL that other people's loaders read."""
 
+import contextlib
 import hashlib
+import itertools
 import tempfile
-from collections.abc import Iterable, Iterator
+import zlib
+from collections.abc import Iterator
 from pathlib import Path
 
 from ..disk import whole_file
@@ -11,7 +14,17 @@ from ..jsontext import Json, dump
 # `datasets` takes the columns' types from a file's first 10 MB, and fails on what it meets only later.
 SURELY_SEEN = 1 << 20
 MOST_MOVED, MOST_SHAPES = 50, 100_000
-_LISTS_OF_RECORDS = (".events", ".messages", ".tools", ".conversations", ".artifacts")
+_LISTS_OF_RECORDS = (
+    ".events",
+    ".messages",
+    ".tools",
+    ".conversations",
+    ".artifacts",
+    ".steps",
+    ".prompt",
+    ".chosen",
+    ".rejected",
+)
 
 
 def _shape(value: object, place: str = "") -> Iterator[object]:
@@ -27,27 +40,41 @@ def _shape(value: object, place: str = "") -> Iterator[object]:
                 yield from _shape(item, f"{place}[]")
 
 
-def write_lines(path: Path, lines: Iterable[Json]) -> str:
-    """Gives the file's SHA-256. A late line with a new shape, such as the first reward, is moved to the front."""
-    seen: set[object] = set()
-    moved: list[bytes] = []
-    with whole_file(path) as file, tempfile.TemporaryFile(dir=path.parent) as rest:
-        for line in lines:
-            data = dump(line) + b"\n"
-            if not data.isascii():
-                for separator in "\u2028\u2029\x85":  # some readers end a line at these
-                    data = data.replace(separator.encode(), b"\\u%04x" % ord(separator))
-            shape = set(_shape(line))
-            if not shape <= seen and rest.tell() > SURELY_SEEN and len(moved) < MOST_MOVED:
-                moved.append(data)
-            else:
-                rest.write(data)
-            if len(seen) < MOST_SHAPES:
-                seen |= shape
-        rest.seek(0)
+class LineWriter(contextlib.ExitStack):
+    """The file takes its place when this is left without an error, after `finish`.
+
+    A late line with a new shape, such as the first with a reward, is moved to the front.
+    """
+
+    def __init__(self, path: Path) -> None:
+        super().__init__()
+        self._file = self.enter_context(whole_file(path))
+        self._rest = self.enter_context(tempfile.TemporaryFile(dir=path.parent))  # noqa: SIM115 - this is its stack
+        self._size = 0
+        self._seen: set[object] = set()
+        self._moved: list[bytes] = []
+
+    def add(self, line: Json) -> str:
+        """Gives a short hash of the line."""
+        data = dump(line) + b"\n"
+        if not data.isascii():
+            for separator in "\u2028\u2029\x85":  # some readers end a line at these
+                data = data.replace(separator.encode(), b"\\u%04x" % ord(separator))
+        shape = set(_shape(line))
+        if not shape <= self._seen and self._size > SURELY_SEEN and len(self._moved) < MOST_MOVED:
+            self._moved.append(data)
+        else:
+            self._size += self._rest.write(data)
+        if len(self._seen) < MOST_SHAPES:
+            self._seen |= shape
+        return f"{zlib.crc32(data):08x}"
+
+    def finish(self) -> str:
+        """Gives the file's SHA-256."""
+        self._rest.seek(0)
         content = hashlib.sha256()
-        for chunks in (moved, iter(lambda: rest.read(1 << 20), b"")):
-            for chunk in chunks:
-                file.write(chunk)
-                content.update(chunk)
-    return content.hexdigest()
+        for chunk in itertools.chain(self._moved, iter(lambda: self._rest.read(1 << 20), b"")):
+            self._file.write(chunk)
+            content.update(chunk)
+        self._file.flush()
+        return content.hexdigest()

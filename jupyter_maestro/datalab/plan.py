@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, ConfigDict, Field, ValidationError, field_validator
+from pydantic import AfterValidator, Field, field_validator
 
 from ..agents.agent import ReadyAgent
 from ..agents.references import Reference
 from ..agents.runtime import Runtime
-from ..config.schema import Count, Positive, Table, explain
+from ..config.schema import Arguments, Count, Positive
 from ..disk import user_path
 from ..errors import InputError, MaestroError, PolicyError
 from ..jsontext import Json
@@ -19,13 +19,12 @@ from ..models.replay import ReplayProvider
 from . import resume
 from .checked_rows import CheckedRows, Mapper
 from .datasets import Dataset, read_rows
-from .export import check_folder
+from .out_folder import check_folder
 
 Confirm = Callable[[str], bool]
 
 
-class Options(Table):
-    model_config = ConfigDict(strict=False)
+class Options(Arguments):
     unbuilt = ("workflow", "routing", "ray")
 
     name: str
@@ -55,14 +54,6 @@ class Options(Table):
     @classmethod
     def _one_or_more(cls, allow: object) -> object:
         return [allow] if isinstance(allow, str) else allow
-
-    @classmethod
-    def of(cls, given: Json) -> "Options":
-        given = {key: value for key, value in given.items() if value is not None}
-        try:
-            return cls.model_validate(given)
-        except ValidationError as error:
-            raise InputError(explain(error, given)) from None
 
 
 @dataclass(frozen=True)
@@ -131,6 +122,8 @@ def make_plan(
     moves: dict[int, int | None] = {}
     past, total_rows, total_rollouts = resume.Past(), rows.count, options.rollouts
     if batch := runtime.batches.find(options.name):
+        if "imported" in batch.definition:
+            raise InputError(f"Batch {options.name!r} was imported, and cannot be run. Choose another name.")
         if batch.definition["dataset"]["rows"] != definition["dataset"]["rows"]:
             moves = resume.moved_rows(runtime.batches.attempts(batch.id), rows)
         past = resume.read_past(runtime.batches.attempts(batch.id), moves)

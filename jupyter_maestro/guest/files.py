@@ -144,6 +144,10 @@ class Files:
             shutil.move(source, target)
         return {}, b""
 
+    def make_executable(self, path: str) -> Reply:
+        os.chmod(self._workspace.resolve_for_change(path), 0o755)
+        return {}, b""
+
     def mkdir(self, path: str) -> Reply:
         os.makedirs(self._workspace.resolve_for_change(path), exist_ok=True)
         return {}, b""

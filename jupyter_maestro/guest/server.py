@@ -63,6 +63,7 @@ class Server:
             "delete": files.delete,
             "tree": functools.partial(browse.tree, workspace),
             "describe": functools.partial(browse.describe, workspace),
+            "make_executable": files.make_executable,
             "mkdir": files.mkdir,
             "now": scratch.now,
             "search": self._search,

@@ -16,7 +16,7 @@ from .openai_wire import Assembly, failure, to_wire
 MAX_REPLY_BYTES = 128 << 20
 
 
-def _proxy_for(url: str) -> str | None:
+def proxy_for(url: str) -> str | None:
     # Once, here: aiohttp's own `trust_env` starts a thread for every request.
     parts = urlsplit(url)
     if is_loopback(url) or urllib.request.proxy_bypass(parts.netloc):
@@ -38,7 +38,7 @@ class OpenAIProvider:
                 connector=aiohttp.TCPConnector(limit=0),
                 timeout=aiohttp.ClientTimeout(sock_connect=15, sock_read=self._config.timeout),
                 cookie_jar=aiohttp.DummyCookieJar(),
-                proxy=_proxy_for(self._url),
+                proxy=proxy_for(self._url),
                 read_bufsize=8 << 20,  # also the longest line of a stream
             )
         return self._session

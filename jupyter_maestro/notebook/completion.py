@@ -18,9 +18,9 @@ def _names(kind: str | None, command: str | None, session: NotebookSession) -> l
     if kind in ("tool", "allow"):
         return list(TOOLS)
     if kind == "format":
-        from ..datalab.export import FORMATS
+        from ..datalab.formats import NAMES
 
-        return list(FORMATS)
+        return list(NAMES)
     with contextlib.suppress(MaestroError):
         if kind == "name" and command != "set":
             return session.project.runtime.batches.names()

@@ -163,4 +163,4 @@ def register(shell: InteractiveShell) -> None:
     html.for_type("jupyter_maestro.store.trajectory.Trajectory", trajectory)
     html.for_type("jupyter_maestro.store.batches.Progress", progress)
     html.for_type("jupyter_maestro.handles.CommandResult", lambda result: command(dict(vars(result))))
-    html.for_type("jupyter_maestro.handles.Batch", lambda batch: progress(batch.status()))
+    html.for_type("jupyter_maestro.batch_handle.Batch", lambda batch: progress(batch.status()))

@@ -134,6 +134,11 @@ class NotebookSession(Session):
         yield {"on_text": on_text, "on_message": on_message} if views.has_pages() else {}
         self._live.clear()
 
+    def open_datalab(self, batch: str | None) -> None:
+        from .datalab import DataLab
+
+        self.value = DataLab(self.project, batch)
+
     def follow(self, name: str) -> None:
         """Show a batch that runs in a process of its own. An interrupt stops it; the kernel's end does not."""
         batch, now = self.project.batch(name), False

@@ -10,6 +10,7 @@ from urllib.parse import quote, quote_plus
 from ..config.load import Config
 from ..config.schema import OpenAIConfig
 from ..errors import ConfigError
+from ..jsontext import dump
 from ..store.events import VOCABULARY
 from .vault import PLACEHOLDERS, SHORTEST, Vault
 
@@ -35,6 +36,7 @@ class Redactor:
         real = (secret for secret in secrets if len(secret) >= SHORTEST and secret.lower() not in PLACEHOLDERS)
         self._forms = sorted({form for secret in real for form in _forms(secret)})
         self._texts = [form.decode() for form in self._forms]
+        self._in_json = [dump(text)[1:-1] for text in self._texts]
         self._shortest = min(map(len, self._texts), default=0)
 
     def _spans(self, data: bytes) -> list[tuple[int, int]]:
@@ -82,6 +84,9 @@ class Redactor:
             pieces.append(data[position:start])
             position = end
         return MASK.join([*pieces, data[position:]]) if pieces else data
+
+    def may_occur_in(self, json_text: bytes) -> bool:
+        return any(form in json_text for form in self._in_json)
 
     def scrub(self, value: T) -> T:
         """The same JSON-like value, without secrets."""

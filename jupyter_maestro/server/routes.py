@@ -22,7 +22,10 @@ class Projects(Handler):
             backends: list[str] = []
             with contextlib.suppress(MaestroError):  # its own page says what is wrong
                 backends = (await hub.desk(hub.name(folder))).backend_names()
-            projects.append({"name": hub.name(folder), "title": folder.name, "backends": backends})
+            inside = folder.relative_to(hub.root).parts if folder.is_relative_to(hub.root) else ()
+            projects.append(
+                {"name": hub.name(folder), "title": folder.name, "folder": "/".join(inside), "backends": backends}
+            )
         held = []
         for permission in PERMISSIONS[:4]:
             resource, action = permission.split(":")

@@ -21,6 +21,7 @@ class BatchRecord:
     state: str
     reason: str
     definition: Json
+    recipe: Json  # how to run it again
     rows: int
     rollouts: int
     stop_by: float | None
@@ -55,7 +56,7 @@ class Batches:
     def find(self, name: str) -> BatchRecord | None:
         for row in self._database.read("SELECT * FROM batches WHERE name = ?", (name,)):
             plain = {key: row[key] for key in ("id", "name", "state", "reason", "rows", "rollouts", "stop_by")}
-            return BatchRecord(**plain, definition=json.loads(row["definition"]))
+            return BatchRecord(**plain, definition=json.loads(row["definition"]), recipe=json.loads(row["recipe"]))
         return None
 
     def get(self, name: str) -> BatchRecord:
@@ -77,12 +78,13 @@ class Batches:
         running = self.is_running(name)
         batch = self.get(name)
         sql = """
-            SELECT total(is_result AND status != 'error'), total(is_result AND status = 'error'),
-                total(is_result AND success), total(is_result AND status = 'limit'),
-                sum(cost), max(replay), max(ended * is_result)
-            FROM runs WHERE batch = ?"""
+            SELECT total(status != 'error'), total(status = 'error'), total(success), total(status = 'limit'),
+                sum(cost), max(replay), max(ended) FROM runs INDEXED BY results WHERE batch = ? AND is_result"""
         completed, failed, succeeded, limited, cost, replay, checkpoint = self._database.read(sql, (batch.id,))[0]
-        total = batch.rows * batch.rollouts
+        sql = "SELECT sum(cost), max(replay) FROM runs INDEXED BY lost_cost WHERE batch = ? AND NOT is_result"
+        other_cost, other_replay = self._database.read(sql, (batch.id,))[0]
+        cost, replay = cost if other_cost is None else (cost or 0) + other_cost, replay or other_replay
+        total = max(batch.rows * batch.rollouts, int(completed + failed))  # an import's rows differ in rollouts
         return Progress(
             name=name,
             state="interrupted" if batch.state == "running" and not running else batch.state,
@@ -109,17 +111,18 @@ class Batches:
             after = rows[-1]["row"], rows[-1]["rollout"], rows[-1]["id"]
 
     async def begin(
-        self, name: str, definition: Json, rows: int, rollouts: int, moves: dict[int, int | None]
+        self, name: str, definition: Json, recipe: Json, rows: int, rollouts: int, moves: dict[int, int | None]
     ) -> BatchRecord:
         """Start or resume. `moves` gives each old row's place in a changed dataset, if it has one."""
 
         def write(connection: sqlite3.Connection) -> None:
             [batch] = connection.execute(
-                """INSERT INTO batches (name, created, state, definition, rows, rollouts)
-                VALUES (?1, ?2, 'running', ?3, ?4, ?5) ON CONFLICT (name) DO UPDATE
-                SET state = 'running', reason = '', stop_by = NULL, definition = ?3, rows = ?4, rollouts = ?5
+                """INSERT INTO batches (name, created, state, definition, rows, rollouts, recipe)
+                VALUES (?1, ?2, 'running', ?3, ?4, ?5, ?6) ON CONFLICT (name) DO UPDATE
+                SET state = 'running', reason = '', stop_by = NULL, definition = ?3, rows = ?4, rollouts = ?5,
+                    recipe = ?6
                 RETURNING id""",
-                (name, time.time(), dump(definition).decode(), rows, rollouts),
+                (name, time.time(), dump(definition).decode(), rows, rollouts, dump(recipe).decode()),
             ).fetchall()[0]
             lost = "FROM runs WHERE batch = ? AND status = 'running'"
             connection.execute(f"DELETE FROM approvals WHERE run IN (SELECT id {lost})", (batch,))
@@ -141,6 +144,27 @@ class Batches:
         sql = "UPDATE batches SET stop_by = min(?1, coalesce(stop_by, ?1)) WHERE id = ?2"
         await self._database.execute(sql, (by, batch))
 
+    def group_size(self, batch: BatchRecord) -> int:
+        most = self._database.read("SELECT max(rollout) + 1 FROM runs WHERE batch = ?", (batch.id,))[0][0]
+        return int(max(batch.rollouts, most or 1))
+
+    def streams(self, batch: int) -> dict[str, Json]:
+        rows = self._database.read("SELECT * FROM streams WHERE batch = ?", (batch,))
+        return {
+            r["url"]: dict(r) | {"running": locks.is_held(self._database, f"stream {batch} {r['url']}")} for r in rows
+        }
+
+    async def open_stream(self, batch: int, url: str) -> None:
+        sql = "INSERT INTO streams (batch, url) VALUES (?, ?) ON CONFLICT DO UPDATE SET stop = 0"
+        await self._database.execute(sql, (batch, url))
+
+    async def advance_stream(self, batch: int, url: str, sequence: int, sent: int) -> None:
+        sql = "UPDATE streams SET sequence = ?, sent = sent + ? WHERE batch = ? AND url = ?"
+        await self._database.execute(sql, (sequence, sent, batch, url))
+
+    async def stop_streams(self, batch: int) -> None:
+        await self._database.execute("UPDATE streams SET stop = 1 WHERE batch = ?", (batch,))
+
     async def delete(self, batch: int) -> None:
         def some_runs(connection: sqlite3.Connection) -> bool:
             ids = connection.execute("SELECT id FROM runs WHERE batch = ? LIMIT 500", (batch,)).fetchall()
@@ -150,4 +174,5 @@ class Batches:
 
         while await self._database.write(some_runs):
             pass
+        await self._database.execute("DELETE FROM streams WHERE batch = ?", (batch,))
         await self._database.execute("DELETE FROM batches WHERE id = ?", (batch,))

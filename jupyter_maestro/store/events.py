@@ -28,6 +28,7 @@ class Message(TypedDict):
     tool_calls: NotRequired[list[ToolCall]]
     tool_call_id: NotRequired[str]
     name: NotRequired[str]
+    parts: NotRequired[list[Json]]  # an imported message's content, where not all of it is text
     echo: NotRequired[Json]  # what the provider needs to see again, such as thought signatures
 
 
@@ -148,6 +149,27 @@ class RunEnded(TypedDict):
     success: bool
 
 
+class Imported(TypedDict):
+    type: Literal["imported"]
+    source: str
+    messages: list[Message]
+
+
+class Review(TypedDict):
+    type: Literal["review"]
+    verdict: Literal["approved", "rejected", "none"]
+    note: str
+    by: str
+
+
+class Rescored(TypedDict):
+    type: Literal["rescored"]
+    scores: dict[str, float]
+    reward: float | None
+    reward_before: float | None
+    by: str
+
+
 class TerminalClosed(TypedDict):
     type: Literal["terminal_closed"]
     backend: str
@@ -186,6 +208,9 @@ Event = (
     | Artifacts
     | Score
     | RunEnded
+    | Imported
+    | Review
+    | Rescored
     | TerminalClosed
     | Administered
     | BatchEvent

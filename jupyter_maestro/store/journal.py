@@ -7,13 +7,14 @@ import sqlite3
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
-from ..jsontext import dump
+from ..jsontext import Json, dump
 from . import blobs
 from .blobs import Blob
 from .database import Database
-from .events import Event, RunEnded, RunStarted
+from .events import Event, RunEnded, RunStarted, Status
+from .measures import Measures
 
 _EVENTS_IN_A_STATEMENT = 100
 
@@ -44,7 +45,10 @@ class Journal:
         self._statements: list[tuple[str, tuple[object, ...]]] = []
 
     def note(self, event: Event) -> None:
-        data = dump(self._scrub(event))
+        self._keep(self._scrub(event))
+
+    def _keep(self, event: Event) -> None:
+        data = dump(event)
         blob = self.attach(data) if len(data) > blobs.LARGE else None
         self._events.append((self.run, time.time(), event["type"], event.get("call"), blob, None if blob else data))
 
@@ -53,9 +57,10 @@ class Journal:
         self._blobs.append(Blob.of(data))
         return self._blobs[-1].hash
 
-    def mark_effects(self) -> None:
-        """Say that the run is about to reach outside any sandbox."""
-        self._statements.append(("UPDATE runs SET effects = 1 WHERE id = ?", (self.run,)))
+    def update(self, **columns: object) -> None:
+        """Change the run's line in the table of runs, in the same transaction as its next events."""
+        assignments = ", ".join(f"{name} = ?" for name in columns)
+        self._statements.append((f"UPDATE runs SET {assignments} WHERE id = ?", (*columns.values(), self.run)))
 
     async def commit(self) -> None:
         for blob in self._blobs:
@@ -85,9 +90,12 @@ class RunJournal(Journal):
 
     run: str
 
-    def __init__(self, database: Database, scrub: Callable[[Any], Any], place: Slot | str | None = None) -> None:
+    def __init__(
+        self, database: Database, scrub: Callable[[Any], Any], place: Slot | str | None = None, run: str | None = None
+    ) -> None:
         """A run has a slot in a batch, or goes on with a session, or begins one that is named after it."""
-        super().__init__(database, scrub, new_id())
+        super().__init__(database, scrub, run or new_id())
+        self._measures = Measures()
         self.slot = place if isinstance(place, Slot) else None
         self.session = None if isinstance(place, Slot) else place or self.run
         self.cost: float | None = None
@@ -105,11 +113,34 @@ class RunJournal(Journal):
         self._statements.append((sql, (self.run, *who, title, self.session, *place, time.time())))
         self.note(event)
 
+    def start_plain(
+        self, agent: str, model: str, title: str, input: Json | None = None, tools: bytes = b"[]", replay: bool = False
+    ) -> None:
+        """Begin a run that uses no sandbox."""
+        about = {"agent": agent, "model": model, "backend": None, "replay": replay, "input": input or {}, "params": {}}
+        self.start(cast(RunStarted, {"type": "run_started", **about, "tools": self.attach(tools), "grants": []}), title)
+
+    async def finish_plain(self, status: Status, output: str) -> None:
+        await self.finish(
+            RunEnded(type="run_ended", status=status, reason="", output=output, reward=None, success=False)
+        )
+
+    def _keep(self, event: Event) -> None:
+        for message in (
+            [event["message"]]
+            if event["type"] == "message"
+            else event["messages"]
+            if event["type"] == "imported"
+            else ()
+        ):
+            self._measures.add(message)
+        super()._keep(event)
+
     def charge(self, amount: float | None) -> None:
         if amount is not None:
             self.cost = round((self.cost or 0) + amount, 12)
             if amount:
-                self._statements.append(("UPDATE runs SET cost = ? WHERE id = ?", (self.cost, self.run)))
+                self.update(cost=self.cost)
 
     async def finish(self, event: RunEnded) -> None:
         """Commit the result. It is the batch's checkpoint too, so the two cannot disagree."""
@@ -118,11 +149,10 @@ class RunJournal(Journal):
         if (slot := self.slot) and is_result:
             sql = "UPDATE runs SET is_result = 0 WHERE batch = ? AND row = ? AND rollout = ? AND is_result"
             self._statements.append((sql, (slot.batch, slot.row, slot.rollout)))
-        sql = (
-            "UPDATE runs SET is_result = ?, status = ?, success = ?, reward = ?, cost = ?,"
-            " turns = ?, input_tokens = ?, output_tokens = ?, ended = ? WHERE id = ?"
-        )
+        sql = """UPDATE runs SET is_result = ?, status = ?, success = ?, reward = ?, cost = ?, turns = ?,
+            input_tokens = ?, output_tokens = ?, tools = ?, tool_failures = ?, length = ?, fingerprint = ?, ended = ?,
+            sequence = last_insert_rowid() WHERE id = ?"""  # that is the id of the event above
         verdict = (is_result, event["status"], event["success"], event["reward"])
         use = (self.cost, self.turns, self.input_tokens, self.output_tokens)
-        self._statements.append((sql, (*verdict, *use, time.time(), self.run)))
+        self._statements.append((sql, (*verdict, *use, *self._measures.columns(), time.time(), self.run)))
         await self.commit()

@@ -4,12 +4,14 @@ import functools
 import json
 import sqlite3
 from collections.abc import Iterator
-from dataclasses import dataclass
+
+import msgspec
 
 from ..errors import InputError
 from ..jsontext import Json, dump
 from . import blobs
 from .database import Database
+from .selection import Filters, Selection
 from .trajectory import Trajectory
 
 PAGE, SEARCH_STRETCH = 500, 10_000
@@ -17,17 +19,13 @@ _LOG = """
     SELECT *, type = 'call' AND NOT EXISTS (
         SELECT 1 FROM events AS later WHERE later.type = 'outcome' AND later.call = events.call
     ) AS open FROM events"""
-SUMMARY_EVENTS = "AND type IN ('run_started', 'score', 'run_ended')"
-
-
-@dataclass(frozen=True)
-class Filters:
-    success: bool = False
-    min_reward: float | None = None
-
-    def __post_init__(self) -> None:
-        if self.min_reward is not None and not (isinstance(self.min_reward, int | float) and 0 <= self.min_reward <= 1):
-            raise InputError(f"Rewards are numbers from 0 to 1, so the least cannot be {self.min_reward!r}.")
+_SUMMARY = "'run_started', 'score', 'run_ended', 'rescored'"
+_PARTS = {
+    "summary": f"AND type IN ({_SUMMARY})",
+    "conversation": f"AND type IN ({_SUMMARY}, 'message', 'imported')",
+    "all": "",
+}
+_FROM_THE_TABLE = "agent model backend session row rollout status reward cost turns input_tokens output_tokens".split()  # noqa: SIM905
 
 
 class Records:
@@ -66,7 +64,7 @@ class Records:
         text = "lower(coalesce(run, '') || CAST(data AS TEXT))"
         holds = " AND ".join([f"instr({text}, ?)"] * len(needles)) or "1"
         sql = f"{_LOG} WHERE id BETWEEN ? AND ? AND (data IS NULL OR {holds}) ORDER BY id DESC LIMIT {PAGE}"
-        top = before - 1 if before else self._database.read("SELECT max(id) FROM events")[0][0] or 0
+        top = before - 1 if before else self.last_event()
         while top > 0:  # a stretch at a time, so that other readers get their turn
             rows = self._database.read(sql, [top - SEARCH_STRETCH, top, *(needle.decode() for needle in needles)])
             for row in rows:
@@ -110,44 +108,59 @@ class Records:
     def trajectory(self, run_id: str) -> Trajectory:
         return self.load(self._run(run_id))
 
-    def results(self, batch: int, filters: Filters | None = None) -> Iterator[sqlite3.Row]:
+    def last_event(self) -> int:
+        return int(self._database.read("SELECT max(id) FROM events")[0][0] or 0)
+
+    def results(self, batch: int) -> Iterator[sqlite3.Row]:
         """The run that stands as the result of each row and rollout, in their order."""
-        filters = filters or Filters()
-        sql = f"""
-            SELECT * FROM runs WHERE batch = ?1 AND is_result AND (row, rollout) > (?2, ?3)
-            AND success >= ?4 AND (?5 IS NULL OR reward >= ?5) ORDER BY row, rollout LIMIT {PAGE}"""
-        after = (-1, -1)
-        while rows := self._database.read(sql, (batch, *after, bool(filters.success), filters.min_reward)):
-            yield from rows
-            after = rows[-1]["row"], rows[-1]["rollout"]
+        return Selection(self._database, batch, Filters()).runs()
+
+    def rollouts(self, batch: int, row: int) -> list[sqlite3.Row]:
+        sql = "SELECT * FROM runs WHERE batch = ? AND row = ? AND is_result ORDER BY rollout"
+        return self._database.read(sql, (batch, row))
+
+    def ended_after(self, batch: int, sequence: int, limit: int) -> list[sqlite3.Row]:
+        sql = "SELECT * FROM runs WHERE batch = ? AND is_result AND sequence > ? ORDER BY sequence LIMIT ?"
+        return self._database.read(sql, (batch, sequence, limit))
+
+    def stored(self, run_id: str, part: str = "all", until: int = 1 << 62) -> bytes:
+        """A run's events, up to an id, as one JSON list of [time, event]."""
+        sql = f"SELECT time, blob, data FROM events WHERE run = ? AND id <= ? {_PARTS[part]} ORDER BY id"
+        rows = self._database.read(sql, (run_id, until))
+        return b"[%b]" % b",".join([b"[%r,%b]" % (time, data or self.content(blob)) for time, blob, data in rows])
 
     def load(self, run: sqlite3.Row, whole: bool = True) -> Trajectory:
         """Without `whole`, the messages and artifacts are not read."""
-        same = ("agent", "model", "backend", "session", "row", "rollout", "status", "reward", "cost", "turns")
+        return self.build(run, self.stored(run["id"], "all" if whole else "summary"))
+
+    def build(self, run: sqlite3.Row | Json, stored: bytes) -> Trajectory:
         trajectory = Trajectory(
             run_id=run["id"],
             replay=bool(run["replay"]),
             success=bool(run["success"]),
+            review=run["review"] or "none",
             seconds=run["ended"] and round(run["ended"] - run["started"], 3),
-            **{name: run[name] for name in (*same, "input_tokens", "output_tokens")},
+            **{name: run[name] for name in _FROM_THE_TABLE},
         )
-        sql = f"SELECT time, blob, data FROM events WHERE run = ? {'' if whole else SUMMARY_EVENTS} ORDER BY id"
-        for row in self._database.read(sql, (run["id"],)):
-            event = {"time": row["time"], **self._fields(row)}
+        for time, event in msgspec.json.decode(stored):
             # What the trajectory holds in a field of its own is taken out of the event.
             match event["type"]:
                 case "message":
                     trajectory.messages.append(event["message"])
                     event["message"] = len(trajectory.messages) - 1
+                case "imported":
+                    trajectory.messages = event.pop("messages")
                 case "run_started":
                     trajectory.input, trajectory.tools = event.pop("input"), self._tools(event.pop("tools"))
                 case "score":
                     trajectory.scores[event["scorer"]] = event["score"]
+                case "rescored":
+                    trajectory.scores = dict(event["scores"])
                 case "artifacts":
                     trajectory.artifacts += event["files"]
                 case "replaced":
                     trajectory.artifacts += [file | {"path": f"{file['path']}.replaced"} for file in event["files"]]
                 case "run_ended":
                     trajectory.output, trajectory.reason = event.pop("output"), event["reason"]
-            trajectory.events.append(event)
+            trajectory.events.append({"time": time, **event})
         return trajectory

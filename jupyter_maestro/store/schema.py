@@ -13,6 +13,7 @@ MIGRATIONS = (
         state TEXT NOT NULL,
         reason TEXT NOT NULL DEFAULT '',
         definition TEXT NOT NULL,
+        recipe TEXT NOT NULL,
         rows INTEGER NOT NULL,
         rollouts INTEGER NOT NULL,
         stop_by REAL
@@ -38,12 +39,32 @@ MIGRATIONS = (
         input_tokens INTEGER NOT NULL DEFAULT 0,
         output_tokens INTEGER NOT NULL DEFAULT 0,
         effects INTEGER NOT NULL DEFAULT 0,
+        tools TEXT NOT NULL DEFAULT '',
+        tool_failures INTEGER NOT NULL DEFAULT 0,
+        length INTEGER NOT NULL DEFAULT 0,
+        fingerprint TEXT,
+        review TEXT,
+        sequence INTEGER,
         started REAL NOT NULL,
         ended REAL
     ) WITHOUT ROWID;
     CREATE INDEX runs_of_batch ON runs (batch, row, rollout);
     CREATE INDEX runs_of_session ON runs (session) WHERE session IS NOT NULL;
     CREATE UNIQUE INDEX one_result ON runs (batch, row, rollout) WHERE is_result;
+    CREATE INDEX results ON runs (
+        batch, row, rollout, is_result, status, success, reward, cost, turns, length, tool_failures, review, tools,
+        fingerprint, replay, ended
+    ) WHERE is_result;
+    CREATE INDEX lost_cost ON runs (batch, is_result, cost, replay) WHERE NOT is_result;
+    CREATE INDEX results_in_order ON runs (batch, sequence) WHERE is_result;
+    CREATE TABLE streams (
+        batch INTEGER NOT NULL,
+        url TEXT NOT NULL,
+        sequence INTEGER NOT NULL DEFAULT 0,
+        sent INTEGER NOT NULL DEFAULT 0,
+        stop INTEGER NOT NULL DEFAULT 0,
+        PRIMARY KEY (batch, url)
+    );
     CREATE TABLE events (
         id INTEGER PRIMARY KEY AUTOINCREMENT,
         run TEXT,

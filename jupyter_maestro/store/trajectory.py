@@ -24,6 +24,7 @@ class Trajectory:
     input_tokens: int
     output_tokens: int
     seconds: float | None
+    review: str = "none"
     reason: str = ""
     output: str = ""
     scores: dict[str, float] = field(default_factory=dict)

@@ -103,7 +103,7 @@ class Gate:
             }
         )
         if allowed and not confined:
-            journal.mark_effects()
+            journal.update(effects=True)
         await journal.commit()
         if not allowed:
             raise PolicyError(self._redactor(terms.config).scrub(f"Refused: {decision.reason.rstrip('.')}."))

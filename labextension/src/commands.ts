@@ -11,6 +11,7 @@ export const CommandIDs = {
   openSession: 'maestro:open-session',
   attach: 'maestro:attach',
   openRun: 'maestro:open-run',
+  openDatalab: 'maestro:open-datalab',
   openLog: 'maestro:open-log'
 } as const;
 

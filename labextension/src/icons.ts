@@ -11,4 +11,8 @@ export const workspaceIcon = outline(
   'M12 2.5l8.5 4.7v9.6L12 21.5l-8.5-4.7V7.2zM3.8 7.4L12 12l8.2-4.6M12 12v9.2'
 );
 export const sessionIcon = outline('session', 'M3.5 4.5h17v12h-9.5l-4.5 4v-4h-3zM8 9h8M8 12.5h5');
+export const datalabIcon = outline(
+  'datalab',
+  'M9 3h6M10 3v6.5L4.5 19a1.3 1.3 0 0 0 1.2 2h12.6a1.3 1.3 0 0 0 1.2-2L14 9.5V3M7 15h10'
+);
 export const recordIcon = outline('record', 'M5.5 3h13v18h-13zM9 8h6M9 12h6M9 16h3.5');

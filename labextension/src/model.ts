@@ -4,13 +4,10 @@ import { Token } from '@lumino/coreutils';
 import { Signal } from '@lumino/signaling';
 
 import { Api } from './api';
+import { messageOf } from './basics';
 import { IBackend, IOverview, IProject, IProjects, Permission } from './types';
 
 export const IMaestro = new Token<Maestro>('jupyter-maestro:IMaestro', 'The chosen project and backend.');
-
-export function messageOf(error: unknown): string {
-  return error instanceof Error ? error.message : String(error);
-}
 
 /** The chosen project and backend, which all panels share. */
 export class Maestro {

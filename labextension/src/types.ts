@@ -5,6 +5,8 @@ export type Permission = 'workspace:read' | 'workspace:write' | 'maestro:approve
 export interface IProject {
   name: string;
   title: string;
+  /** Where it is in the server's files. */
+  folder: string;
   backends: string[];
 }
 
@@ -56,6 +58,8 @@ export interface IMessage {
   role: 'system' | 'user' | 'assistant' | 'tool';
   content: string;
   reasoning?: string;
+  name?: string;
+  failed?: boolean;
   tool_calls?: { function: { name: string; arguments: string } }[];
 }
 

@@ -11,7 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jupyter_maestro import InputError
-from jupyter_maestro.datalab import sharegpt
+from jupyter_maestro.datalab.formats import sharegpt
+from jupyter_maestro.datalab.formats.common import CannotHold
 
 from ..support.model_server import plan
 from ..support.site import lines_of, run_batch
@@ -44,8 +45,8 @@ def test_raw_has_every_run_that_the_filters_pass(site, server):
         "type"
     ] == "run_ended"
     manifest = json.loads((site.folder / "out/raw.jsonl.manifest.json").read_text())
-    assert manifest["sha256"] == hashlib.sha256(out.read_bytes()).hexdigest()
-    assert manifest["runs"] == [line["run_id"] for line in lines]
+    assert manifest["sha256"]["train"] == hashlib.sha256(out.read_bytes()).hexdigest()
+    assert [run["id"] for run in manifest["runs"]] == [line["run_id"] for line in lines]
     counts = [batch.export(out, **f).exported for f in ({"success": True}, {"min_reward": 0.5}, {"min_reward": 0})]
     assert counts == [1, 2, 3]
 
@@ -101,10 +102,10 @@ def test_calls_and_results_survive_sharegpt_or_the_run_is_reported(turns):
         messages += [{"role": "tool", "content": result} for _, result in pairs]
     messages.append({"role": "assistant", "content": "end"})
     try:
-        line, _ = sharegpt.convert(
-            SimpleNamespace(messages=messages, tools=[], run_id="", reward=0, replay=False), True
+        line = sharegpt.llama_factory(
+            SimpleNamespace(messages=messages, tools=[], run_id="", reward=0, replay=False), []
         )
-    except sharegpt.CannotHold:
+    except CannotHold:
         assert any("<" in text or any("</tool_response>" in r for _, r in pairs) for text, pairs in turns)
         return
     values = [turn["value"] for turn in line["conversations"]]

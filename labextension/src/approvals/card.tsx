@@ -1,8 +1,9 @@
 import React, { useEffect, useState } from 'react';
 
+import { asText, Badge, visible } from '../basics';
 import { CommandIDs } from '../commands';
 import { IRequest } from '../types';
-import { Action, asText, Badge, reporting, visible } from '../ui';
+import { Action, reporting } from '../ui';
 import { Approvals } from './model';
 
 const IN_THE_DIFF = ['content', 'old', 'new'];

@@ -1,9 +1,9 @@
 import { JupyterFrontEndPlugin } from '@jupyterlab/application';
 import { Notification } from '@jupyterlab/apputils';
 
+import { asText, visible } from '../basics';
 import { CommandIDs } from '../commands';
 import { IMaestro, Maestro } from '../model';
-import { asText, visible } from '../ui';
 import { Approvals, IApprovals } from './model';
 
 const DRAWN_WITHIN = 200;

@@ -1,9 +1,10 @@
 import React, { useCallback, useLayoutEffect, useRef, useState } from 'react';
 
+import { Badge, Choice, Note } from '../basics';
 import { ApprovalCard } from '../approvals/card';
 import { Approvals } from '../approvals/model';
 import { IOverview } from '../types';
-import { Action, Badge, Choice, Note, reporting, useAnswer, useSignal } from '../ui';
+import { Action, reporting, useAnswer, useSignal } from '../ui';
 import { Conversation } from './conversation';
 import { Prose, Transcript } from './transcript';
 

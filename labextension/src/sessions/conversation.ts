@@ -1,7 +1,8 @@
 import { Poll } from '@lumino/polling';
 import { Signal } from '@lumino/signaling';
 
-import { Maestro, messageOf } from '../model';
+import { messageOf } from '../basics';
+import { Maestro } from '../model';
 import { IEvent, INews } from '../types';
 
 const WHILE_WORKING = 120;

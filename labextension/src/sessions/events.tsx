@@ -3,8 +3,8 @@
 import { TranslationBundle } from '@jupyterlab/translation';
 import React, { useState } from 'react';
 
+import { asText, Badge, duration, money, visible } from '../basics';
 import { IEvent } from '../types';
-import { asText, Badge, duration, money, visible } from '../ui';
 
 export function gist(given: Record<string, unknown> | undefined): string {
   return asText(given?.command ?? given?.pattern ?? given?.path ?? given?.cwd ?? '');

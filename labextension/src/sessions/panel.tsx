@@ -4,13 +4,14 @@ import { Time } from '@jupyterlab/coreutils';
 import { addIcon, ToolbarButtonComponent } from '@jupyterlab/ui-components';
 import React, { useCallback, useState } from 'react';
 
+import { Badge, Note } from '../basics';
 import { ApprovalCard } from '../approvals/card';
 import { Approvals } from '../approvals/model';
 import { CommandIDs } from '../commands';
 import { recordIcon } from '../icons';
 import { Maestro } from '../model';
 import { IBatch, IRun, ISession } from '../types';
-import { Badge, Note, useAnswer, useSignal } from '../ui';
+import { useAnswer, useSignal } from '../ui';
 import { ProjectPicker } from '../workspace/header';
 
 const REFRESH = 2000;

@@ -1,9 +1,10 @@
 import React, { useCallback, useEffect, useState } from 'react';
 
+import { Badge, duration, money, Note } from '../basics';
 import { CommandIDs } from '../commands';
 import { Maestro } from '../model';
 import { IEvent, IRun } from '../types';
-import { Action, Badge, duration, money, Note, useAnswer } from '../ui';
+import { Action, useAnswer } from '../ui';
 import { EventTable } from './events';
 
 const LOG_PAGE = 100;

@@ -2,9 +2,9 @@
 
 import React from 'react';
 
+import { Badge, duration, money, visible } from '../basics';
 import { CommandIDs } from '../commands';
 import { IEvent } from '../types';
-import { Badge, duration, money, visible } from '../ui';
 import { driveName } from '../workspace/drives';
 import { Conversation } from './conversation';
 import { BackendBadge, gist } from './events';

@@ -1,8 +1,9 @@
 import { addIcon, closeIcon, editIcon, terminalIcon, ToolbarButtonComponent } from '@jupyterlab/ui-components';
 import React from 'react';
 
+import { Badge } from '../basics';
 import { CommandIDs } from '../commands';
-import { Badge, useSignal } from '../ui';
+import { useSignal } from '../ui';
 import { Terminals } from './model';
 
 export function TerminalList({ terminals }: { terminals: Terminals }): React.ReactElement | null {

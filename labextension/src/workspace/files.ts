@@ -2,7 +2,8 @@ import { IDocumentManager } from '@jupyterlab/docmanager';
 import { ITranslator } from '@jupyterlab/translation';
 import { Panel, Widget } from '@lumino/widgets';
 
-import { Maestro, messageOf } from '../model';
+import { messageOf } from '../basics';
+import { Maestro } from '../model';
 import { BackendBrowser } from './browser';
 import { Drives } from './drives';
 

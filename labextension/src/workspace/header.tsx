@@ -1,9 +1,10 @@
 import React from 'react';
 
+import { Badge, Choice, Note } from '../basics';
 import { CommandIDs } from '../commands';
 import { Maestro } from '../model';
 import { IBackend } from '../types';
-import { Action, Badge, Choice, Note, useSignal } from '../ui';
+import { Action, useSignal } from '../ui';
 
 /** The project picker, or what to do when there is no project to show. */
 export function ProjectPicker({ maestro }: { maestro: Maestro }): React.ReactElement {

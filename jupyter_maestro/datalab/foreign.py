@@ -1,0 +1,204 @@
+"""Read other programs' trajectories: OpenAI messages, ShareGPT in both dialects, ATIF, and our raw format.
+
+These are pure functions, and raise ValueError for what they cannot read.
+"""
+
+import math
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from ..jsontext import Json, dump, parse
+from ..store.events import Message, Status, ToolCall
+from .formats.sharegpt import BETWEEN_RESULTS
+
+_ROLES = {"system": "system", "developer": "system", "user": "user", "human": "user", "assistant": "assistant"}
+_ROLES |= {"gpt": "assistant", "model": "assistant", "agent": "assistant", "function_call": "assistant"}
+_ROLES |= dict.fromkeys(("tool", "function", "observation", "ipython", "function_response"), "tool")
+_ROW_FIELDS = ("row", "task_id", "instance_id", "problem_id", "question_id")
+
+
+@dataclass
+class Foreign:
+    messages: list[Message]
+    tools: list[Json]
+    input: Json
+    reward: float | None
+    status: Status
+    success: bool
+    group: object  # equal for the rollouts of one row
+    facts: Json  # what a raw export says of where the run came from
+
+
+def _json(value: Any) -> Any:
+    return parse(value) if isinstance(value, str) else value
+
+
+def _text(value: Any) -> str:
+    return value if isinstance(value, str) else "" if value is None else dump(value).decode()
+
+
+def _call(name: Any, arguments: Any, call_id: Any) -> ToolCall:
+    if not isinstance(name, str):
+        raise ValueError("a tool call has no name")
+    return {"id": _text(call_id), "type": "function", "function": {"name": name, "arguments": _text(arguments)}}
+
+
+def _message(role: Any, content: Any, reasoning: Any = None, calls: list[ToolCall] | None = None) -> Message:
+    if (known := _ROLES.get(str(role).lower())) is None:
+        raise ValueError(f"the role {role!r} is unknown")
+    message: Message = {"role": known, "content": _text(content)}  # type: ignore[typeddict-item]
+    if isinstance(content, list) and all(isinstance(part, dict) and "type" in part for part in content):
+        if any(part["type"] in ("tool_use", "tool_result") for part in content):
+            raise ValueError("it has Anthropic's content blocks. Convert them to OpenAI's messages first")
+        message["content"] = "".join(_text(part.get("text")) for part in content)
+        if any(part["type"] != "text" for part in content):
+            message["parts"] = content
+    if reasoning:
+        message["reasoning"] = _text(reasoning)
+    if calls:
+        message["tool_calls"] = calls
+    return message
+
+
+def _openai(items: list[Json]) -> list[Message]:
+    messages = []
+    for item in items:
+        given = _json(item.get("tool_calls")) or ([item["function_call"]] if item.get("function_call") else [])
+        functions = ((call.get("function") or call, call.get("id")) for call in given)
+        calls = [_call(function.get("name"), function.get("arguments"), call_id) for function, call_id in functions]
+        reasoning = item.get("reasoning") or item.get("reasoning_content")
+        messages.append(_message(item.get("role"), item.get("content"), reasoning, calls))
+        if item.get("tool_call_id"):
+            messages[-1]["tool_call_id"] = _text(item["tool_call_id"])
+    return messages
+
+
+def _sharegpt(items: list[Json]) -> list[Message]:
+    messages: list[Message] = []
+    for item in items:
+        role, text = str(item.get("from")).lower(), _text(item.get("value"))
+        if _ROLES.get(role) == "tool":
+            wrapped = re.fullmatch(r"\s*<tool_response>\n?(.*?)\n?</tool_response>\s*", text, re.DOTALL)
+            text, parallel = (
+                wrapped[1] if wrapped else text,
+                len(messages[-1].get("tool_calls", ())) > 1 if messages else False,
+            )
+            messages += [_message("tool", result) for result in (text.split(BETWEEN_RESULTS) if parallel else [text])]
+        elif _ROLES.get(role) == "assistant":
+            thought = re.match(r"<think>\n?(.*?)\n?</think>\n*", text, re.DOTALL)
+            text = text[thought.end() :] if thought else text
+            blocks = re.findall(r"<tool_call>(.*?)</tool_call>", text, re.DOTALL)
+            if role == "function_call" and not blocks:
+                blocks, text = [text], ""
+            try:
+                objects = [
+                    call for block in map(parse, blocks) for call in (block if isinstance(block, list) else [block])
+                ]
+            except ValueError:
+                if role == "function_call":
+                    raise ValueError("a function_call is not JSON") from None
+                objects = []  # another family's calls, or words about them: they stay as text
+            calls = [_call(call.get("name"), call.get("arguments", {}), None) for call in objects]
+            text = re.sub(r"\n?<tool_call>.*?</tool_call>", "", text, flags=re.DOTALL) if calls else text
+            messages.append(_message(role, text, thought and thought[1], calls))
+        else:
+            messages.append(_message(role, text))
+    return messages
+
+
+def _atif(steps: list[Json]) -> list[Message]:
+    messages = []
+    for step in steps:
+        given = step.get("tool_calls") or ()
+        calls = [_call(call.get("function_name"), call.get("arguments"), call.get("tool_call_id")) for call in given]
+        messages.append(_message(step.get("source"), step.get("message"), step.get("reasoning_content"), calls))
+        for result in (step.get("observation") or {}).get("results") or ():
+            messages.append(_message("tool" if calls else "user", result.get("content")))
+            if calls and result.get("source_call_id"):
+                messages[-1]["tool_call_id"] = _text(result["source_call_id"])
+    return messages
+
+
+def _pair(messages: list[Message]) -> None:
+    """Put each turn's results in the order of its calls, and give both their ids and names."""
+    for position, message in enumerate(messages):
+        if calls := message.get("tool_calls"):
+            end = next((n for n in range(position + 1, len(messages)) if messages[n]["role"] != "tool"), len(messages))
+            results, ids = messages[position + 1 : end], [call["id"] for call in calls]
+            if len(set(ids)) == len(ids) and all(result.get("tool_call_id") in ids for result in results):
+                messages[position + 1 : end] = results = sorted(results, key=lambda r: ids.index(r["tool_call_id"]))
+            for n, call in enumerate(calls):
+                call["id"] = call["id"] or f"call_{position}_{n}"
+            for call, result in zip(calls, results, strict=False) if len(calls) == len(results) else ():
+                result["tool_call_id"], result["name"] = call["id"], call["function"]["name"]
+
+
+def _field(record: Json, path: str) -> Any:
+    value: Any = record
+    for key in [path] if path in record else path.split("."):
+        if not isinstance(value, dict) or key not in value:
+            raise ValueError(f"it has no field {path!r}. Its fields are: {', '.join(record)}")
+        value = value[key]
+    return value
+
+
+def _is_conversation(value: Any) -> bool:
+    return (
+        isinstance(value, list)
+        and bool(value)
+        and isinstance(value[0], dict)
+        and bool(value[0].keys() & {"role", "from", "source"})
+    )
+
+
+def _messages_field(record: Json) -> str:
+    found = [key for key in record if key.strip().lower() in ("messages", "conversations", "steps")]
+    found = found or [key for key, value in record.items() if _is_conversation(value)]
+    if len(found) != 1:
+        raise ValueError(
+            f"it is not clear which field has the messages. Name it with --messages: {', '.join(found or record)}"
+        )
+    return found[0]
+
+
+def _reward(value: Any) -> float | None:
+    try:
+        reward = None if value in (None, "") else float(value)
+    except (TypeError, ValueError, OverflowError):
+        reward = math.nan
+    if reward is not None and not math.isfinite(reward):
+        raise ValueError(f"the reward {value!r} is not a number")
+    return reward
+
+
+def read(record: Json, messages_field: str | None = None, reward_field: str | None = None) -> Foreign:
+    field = messages_field or _messages_field(record)
+    if not _is_conversation(items := _json(_field(record, field))) and not (items == [] and "events" in record):
+        raise ValueError(f"{field!r} is not a list of messages")
+    first = items[0] if items else {"role": ""}
+    try:
+        messages = _openai(items) if "role" in first else _sharegpt(items) if "from" in first else _atif(items)
+        is_atif = "source" in first and "role" not in first
+        extra = (record.get("extra") or {}) if is_atif else record
+        schemas = _json((record.get("agent") or {}).get("tool_definitions") if is_atif else record.get("tools") or None)
+        tools = [{"type": "function", "function": dict(tool.get("function", tool))} for tool in schemas or ()]
+    except (AttributeError, TypeError):
+        raise ValueError("a message, a call or a tool in it is not an object") from None
+    if isinstance(system := record.get("system"), str) and system and messages[0]["role"] != "system":
+        messages.insert(0, {"role": "system", "content": system})
+    _pair(messages)
+    reward_key = next((key for key in extra if key.strip().lower() == "reward"), "")
+    reward = _reward(_field(record, reward_field) if reward_field else extra.get(reward_key))
+    is_raw = {"events", "input", "status"} <= record.keys()
+    status: Status = record["status"] if is_raw and record["status"] in ("limit", "error") else "completed"
+    stated = None if reward_field else extra.get("success")
+    success = stated if isinstance(stated, bool) else status == "completed" and (reward is None or reward >= 1)
+    source = record["input"] if is_raw else {k: v for k, v in record.items() if k not in (field, "tools", "system")}
+    opening = [
+        m["content"] for m in messages[: next((n for n, m in enumerate(messages) if m["role"] == "assistant"), None)]
+    ]
+    group = next(([key, extra[key]] for key in _ROW_FIELDS if extra.get(key) is not None), opening)
+    return Foreign(
+        messages, tools, source, reward, status, success, [group, source if is_raw else None], record if is_raw else {}
+    )

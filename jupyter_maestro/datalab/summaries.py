@@ -1,0 +1,60 @@
+"""Ask a model for summaries of the steps that compression takes out. The requests and their cost are on the record."""
+
+import asyncio
+import contextlib
+
+from ..agents.runtime import Runtime
+from ..errors import InputError, ModelError
+from ..models.base import Conversation, Fatal
+from ..store.journal import RunJournal
+from ..store.measures import text_of
+from .compression import Step
+
+SECONDS, AT_ONCE = 120, 8
+_INSTRUCTION = (
+    "Below are steps from an agent's work. Summarise them in at most {words} words: what was tried, what was found, "
+    "and every name, id and value that later steps may need. Write only the summary.\n\n"
+)
+
+
+class Summarizer:
+    def __init__(self, runtime: Runtime, model: str | None) -> None:
+        config = runtime.terms().config
+        if not model and len(config.models) != 1:
+            raise InputError(
+                f"Name the model that summarises, with --summarizer: {', '.join(config.models) or 'none'}."
+            )
+        self._runtime, self._model = runtime, runtime.model(config, model or next(iter(config.models)))
+        self._params = getattr(config.models[self._model.name], "params", {})
+        self._turns = asyncio.Semaphore(AT_ONCE)
+
+    async def _one(self, steps: list[Step], tokens: int) -> str | ModelError:
+        journal = RunJournal(self._runtime.database, self._runtime.scrub)
+        journal.session = None
+        journal.start_plain("summarizer", self._model.name, "Summarise steps for an export")
+        transcript = "\n\n".join(f"{m['role']}: {text_of(m)}" for step in steps for m in step.messages)
+        prompt = _INSTRUCTION.format(words=max(10, tokens // 2)) + transcript
+        conversation = Conversation([{"role": "user", "content": prompt}], [], self._params, {})
+        summary, reason = "", "the summary was empty"
+        try:
+            async with self._turns, asyncio.timeout(SECONDS):
+                reply = await self._model.turn(conversation, journal, None, contextlib.nullcontext)
+            summary = self._runtime.scrub(reply.message["content"].strip())
+        except TimeoutError:
+            reason = f"the summariser gave no answer in {SECONDS:g} seconds"
+        except Fatal:
+            raise
+        except ModelError as error:
+            reason = self._runtime.scrub(str(error))
+        finally:
+            await journal.finish_plain("completed" if summary else "error", summary)
+        return summary or ModelError(reason)
+
+    async def all(self, jobs: list[tuple[list[Step], int]]) -> list[str | ModelError]:
+        tasks = [asyncio.create_task(self._one(*job)) for job in jobs]
+        try:
+            return await asyncio.gather(*tasks)
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
