@@ -4,7 +4,7 @@ import platform
 import tempfile
 from pathlib import Path
 
-from . import batches, calls, lab
+from . import batches, calls, datalab, lab
 from .bench import Bench
 
 SUITES = {
@@ -14,6 +14,7 @@ SUITES = {
     "docker": batches.docker,
     "latency": batches.latency,
     "lab": lab.lab,
+    "datalab": datalab.datalab,
     "memory": batches.memory,
 }
 

@@ -3,12 +3,11 @@
 import json
 import os
 import subprocess
-import time
 from pathlib import Path
 
 from tests.support.model_server import plan
 
-from .bench import MAESTRO, Bench, report
+from .bench import MAESTRO, Bench, measured, report
 
 TURNS = 5
 
@@ -31,13 +30,9 @@ def ours(
     options = {"name": f"{count}-{isolation}", "backend": backend, "concurrency": concurrency, "isolation": isolation}
     command = [str(MAESTRO), "batch", "run", str(write_rows(bench, count)), "--agent=worker", "--allow=*", "--json"]
     command += [f"--{name}={value}" for name, value in options.items()]
-    started = time.perf_counter()
-    with subprocess.Popen(command, cwd=bench.folder, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
-        assert process.stdout
-        status = json.loads(process.stdout.read())
-        usage = os.wait4(process.pid, 0)[2]
-    assert status.get("succeeded") == count, status
-    return count / (time.perf_counter() - started), usage.ru_maxrss / 1024
+    seconds, peak, output = measured(command, bench.folder)
+    assert json.loads(output)["succeeded"] == count
+    return count / seconds, peak
 
 
 def peer(bench: Bench, url: str, count: int, image: str = "") -> float:

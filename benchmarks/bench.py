@@ -1,8 +1,10 @@
 """A project, a model server and a table, for one suite."""
 
 import contextlib
+import os
 import subprocess
 import sys
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -47,5 +49,16 @@ class Bench:
                 server.kill()
 
 
+def measured(command: list[str | Path], folder: Path) -> tuple[float, float, bytes]:
+    """Seconds from start to exit, the peak memory in MB, and the output."""
+    started = time.perf_counter()
+    with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
+        assert process.stdout
+        output = process.stdout.read()
+        _, status, usage = os.wait4(process.pid, 0)
+    assert status == 0, output
+    return time.perf_counter() - started, usage.ru_maxrss / 1024, output
+
+
 def report(measure: str, ours: str, beside: str, ratio: float) -> None:
-    print(f"| {measure} | {ours} | {beside} | {ratio:.2f} |", flush=True)
+    print(f"| {measure} | {ours} | {beside} | {ratio:.3g} |", flush=True)

@@ -12,7 +12,7 @@ from string import Template
 
 from .config.load import FILE_NAME, load
 from .config.schema import OPENAI_URL
-from .errors import MaestroError
+from .errors import Conflict, InputError
 from .policy import trust
 
 # The first whose key is in the environment is chosen.
@@ -70,7 +70,9 @@ def example_file(name: str) -> str:
 
 def init(folder: Path) -> Choice:
     if (folder / FILE_NAME).exists():
-        raise MaestroError(f"{folder / FILE_NAME} exists already, and was left as it is.")
+        raise Conflict(f"{folder / FILE_NAME} exists already, and was left as it is.")
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is not a folder.")
     choice = _choose_model()
     key = f'api_key = "env:{choice.key_variable}"' if choice.key_variable else '# api_key = "env:MY_API_KEY"'
     values = {"base_url": json.dumps(choice.base_url), "model": json.dumps(choice.model), "api_key": key}

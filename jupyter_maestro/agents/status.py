@@ -1,9 +1,9 @@
 """How each backend stands. Finding out starts no sandbox."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
-from ..errors import MaestroError, PolicyError
+from ..errors import MaestroError
 from ..policy import trust
 from .runtime import Runtime
 
@@ -30,9 +30,12 @@ async def backend_statuses(runtime: Runtime) -> list[BackendStatus]:
             terms.spec(name)
             found = await runtime.backends.confinement(config, name)
         except MaestroError as error:
-            untrusted = isinstance(error, PolicyError) and trust.untrusted(config, trust.backend_claims(config, name))
+            untrusted = isinstance(error, trust.Untrusted)
             statuses.append(BackendStatus(*known, "untrusted" if untrusted else "unavailable", str(error)))
         else:
-            state: Literal["running", "ready"] = "running" if runtime.workspaces.running(name) else "ready"
-            statuses.append(BackendStatus(*known, state, found.refusal or "", found.name, found.enforces, found.gaps))
+            status = BackendStatus(*known, "ready", found.refusal or "", found.name, found.enforces, found.gaps)
+            if sandbox := runtime.workspaces.current(name):
+                status = replace(status, state="running") if sandbox.running else status
+                status = replace(status, state="unavailable", detail=sandbox.failure) if sandbox.failure else status
+            statuses.append(status)
     return statuses

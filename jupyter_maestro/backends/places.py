@@ -44,8 +44,8 @@ class Workspaces:
         self._terminal = terminal
         self._sandboxes: dict[str, Sandbox] = {}
 
-    def running(self, backend: str) -> bool:
-        return backend in self._sandboxes and self._sandboxes[backend].running
+    def current(self, backend: str) -> Sandbox | None:
+        return self._sandboxes.get(backend)
 
     async def sandbox(self, backend: Backend, spec: Spec) -> Sandbox:
         spec = replace(spec, terminal=True) if self._terminal else spec

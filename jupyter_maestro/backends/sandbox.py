@@ -26,6 +26,7 @@ class Sandbox:
         self.backend, self.spec = backend, spec
         self.account: str | None = None
         self.reusable = True
+        self.failure = ""  # why it last did not start
         self._connection: Connection | None = None
         self._starting = asyncio.Lock()
         self._closed = False
@@ -50,7 +51,11 @@ class Sandbox:
                     raise GuestLost("the row's sandbox was lost")
                 self.reusable = False  # the new guest cannot know what the old one started with
             if not self._connection or not self._connection.alive:
-                self._connection = await self._start()
+                try:
+                    self._connection, self.failure = await self._start(), ""
+                except BackendError as error:
+                    self.failure = str(error)
+                    raise
             return self._connection
 
     async def _start(self) -> Connection:

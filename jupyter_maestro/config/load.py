@@ -1,5 +1,6 @@
 """Find a project, and read its config on top of the user's profile."""
 
+import contextlib
 import json
 import os
 import tomllib
@@ -52,12 +53,24 @@ class Config:
         return Path(os.path.realpath(self.folder / os.path.expanduser(text)))
 
 
+def is_in_a_workspace(folder: Path) -> bool:
+    """A maestro.toml there may be an agent's work, and must not become the policy."""
+    for outer in folder.parents:
+        if os.path.isfile(outer / FILE_NAME):
+            with contextlib.suppress(ConfigError):
+                config = load(outer)
+                roots = (config.path(backend.root) for backend in config.backends.values())
+                if any(folder.is_relative_to(root) and not outer.is_relative_to(root) for root in roots):
+                    return True
+    return False
+
+
 def find_project(start: Path) -> Path:
     start = user_path(start).resolve()
     if not start.exists():
         raise ConfigError(f"There is no folder {start}.")
     for folder in (start, *start.parents):
-        if (folder / FILE_NAME).is_file() and folder != maestro_home():
+        if (folder / FILE_NAME).is_file() and folder != maestro_home() and not is_in_a_workspace(folder):
             return folder
     raise ConfigError(f"There is no {FILE_NAME} in {start} or above it. Make a project with `maestro init`.")
 

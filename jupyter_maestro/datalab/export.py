@@ -156,7 +156,9 @@ def _write(
             check(head)
             # One run to a line, after a first line that can be read alone.
             manifest.write(dump(head)[:-1] + b',\n"runs":[')
-            manifest.writelines((b",\n" if n else b"\n") + dump(entry) for n, entry in enumerate(entries))
+            manifest.writelines(
+                (b",\n" if n else b"\n") + dump(dict(sorted(entry.items()))) for n, entry in enumerate(entries)
+            )
             manifest.write(b"\n]}\n")
         if index is not None:
             with whole_file(out.with_name(_INDEX)) as file:

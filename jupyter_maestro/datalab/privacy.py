@@ -47,9 +47,10 @@ _CREDENTIALS = [
 _PASSWORD_IN_URL = re.compile(rb"(://[^\s\"\\/:@]{1,100}:)[^\s\"\\/@$<{]{3,200}(?=@\w)")
 # The end of a field's name, and its value, in JSON, in JSON inside a string, or in prose.
 _ID_FIELD = re.compile(
-    rb"(?:_id|Id|ID|_ID| id|ername|er_name|erName)\\*[\"']?(?: ?[:=] ?| is )\\*([\"']?)(@?[\w.@+-]*\w)"
+    rb"(?:_id|Id|ID|_ID| id|ername|er_name|erName)\\*[\"']?(?: ?[:=] ?| is )\\*([\"']?)-?(@?[\w.@+-]*\w)"
 )
 _OWNER = re.compile(rb"(?:user|sender|author|chat|member|customer|slack|discord|telegram) ?$|us$", re.IGNORECASE)
+_NOT_DISTINCT = re.compile(rb"[a-z_]+|\d+[.eE][\d.eE+-]*")  # an ordinary word or key, or a fraction
 _MENTION = re.compile(rb"<@!?([UW][A-Z0-9]{8,}|\d{15,20})[>|]")
 _WORD = frozenset(b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_")
 
@@ -99,9 +100,9 @@ class Cleaner:
         for found in _ID_FIELD.finditer(data):
             quoted, value = found.groups()
             # Unquoted, only what looks like an id: not the next word of a sentence, or a variable.
-            plausible = quoted or value.isdigit() or re.search(rb"\d.*\d", value)
+            plausible = quoted or value.isdigit() or re.match(rb"[A-Za-z@].*\d.*\d", value)
             if plausible and _OWNER.search(data, max(0, found.start() - 9), found.start()):
-                if len(value) >= SHORTEST_IN_TEXT and not (value.isalpha() and value.islower()):
+                if len(value) >= SHORTEST_IN_TEXT and not _NOT_DISTINCT.fullmatch(value):
                     values.add(value)
                 else:
                     short.append(found)

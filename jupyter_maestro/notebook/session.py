@@ -23,6 +23,10 @@ if TYPE_CHECKING:
 REDRAW_SECONDS = 0.2
 
 
+def _has_sidebar() -> bool:
+    return "MAESTRO_IN_JUPYTER" in os.environ and views.has_pages()
+
+
 class Projects:
     """Open for the kernel's life, so that sandboxes and their background processes last between cells."""
 
@@ -103,7 +107,7 @@ class NotebookSession(Session):
         self.show(list(values), "")
 
     def ask(self, request: "Request", inline: bool = True) -> None:
-        if os.environ.get("MAESTRO_IN_JUPYTER"):  # a prompt would hold the cell even after an answer in the page
+        if _has_sidebar():  # a prompt would hold the cell even after an answer in the page
             self._live.draw(*views.waiting(request))
             return
         self.tell(f"Approval needed for {asking.describe(request)}")
@@ -151,7 +155,7 @@ class NotebookSession(Session):
                 while (status := batch.status()).state == "running" or self.project.runtime.batches.is_running(name):
                     if views.has_pages():
                         self._live.draw(views.progress(status), "")
-                    for request in self.project.approvals() if "MAESTRO_IN_JUPYTER" not in os.environ else ():
+                    for request in self.project.approvals() if not _has_sidebar() else ():
                         if request.id not in seen:
                             seen.add(request.id)
                             self.ask(request)

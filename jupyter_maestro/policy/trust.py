@@ -14,6 +14,10 @@ from ..errors import MaestroError, PolicyError
 from ..jsontext import dump
 
 
+class Untrusted(PolicyError):
+    """`maestro trust` would allow it."""
+
+
 def is_loopback(url: str) -> bool:
     host = urlsplit(url).hostname or ""
     try:
@@ -89,7 +93,7 @@ def untrusted(config: Config, claims: list[str]) -> list[str]:
 
 def require(config: Config, claims: list[str]) -> None:
     if missing := untrusted(config, claims):
-        raise PolicyError(f"The project is not trusted for this: {'; '.join(missing)}. Review it with `maestro trust`.")
+        raise Untrusted(f"The project is not trusted for this: {'; '.join(missing)}. Review it with `maestro trust`.")
 
 
 def grant(folder: Path, claims: Iterable[str]) -> None:

@@ -28,7 +28,6 @@ ROUTES = [
     (f"runs/{_ID}", routes.Run),
     (f"runs/{_ID}/artifacts/(.+)", files.Artifact),
     ("log", routes.Log),
-    (f"{_BACKEND}/api/contents/(.+)/checkpoints", files.Checkpoints),
     (f"{_BACKEND}/api/contents/?(.*)", files.Contents),
     (f"{_BACKEND}/files/(.+)", files.Download),
     ("api/terminals", terminals.Terminals),

@@ -34,4 +34,5 @@ class MaestroAuthorizer(Authorizer):
         held = self.permissions.get(user.username, self.permissions.get("*", []))
         if resource in ("workspace", "maestro"):
             return f"{resource}:{action}" in held
-        return HOST in held or (bool(held) and action == "read" and resource in _HARMLESS_READS)
+        harmless = action == "read" and (resource in _HARMLESS_READS or resource.startswith("jupyterlab:"))
+        return HOST in held or (bool(held) and harmless)

@@ -29,8 +29,9 @@ class Desk:
     def drive(self, backend: str, user: str | None) -> Drive:
         return Drive(self.runtime, backend, user, self._uploads)
 
-    def backend_names(self) -> list[str]:
-        return list(self.runtime.terms().config.backends)
+    def roots(self) -> dict[str, Path]:
+        config = self.runtime.terms().config
+        return {name: config.path(backend.root) for name, backend in config.backends.items()}
 
     async def overview(self) -> Json:
         terms = self.runtime.terms()

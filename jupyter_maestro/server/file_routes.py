@@ -16,8 +16,16 @@ _INLINE = ("image/png", "image/jpeg", "image/gif", "image/webp")
 
 
 class Contents(Handler):
+    async def _means_checkpoints(self, backend: str, path: str) -> bool:
+        """None are kept: the editor would write one for each file that is viewed. A folder may have the name."""
+        file = path.removesuffix("/checkpoints")
+        return file != path and (await (await self.desk()).drive(backend, self.user).get(file))["type"] != "directory"
+
     @needs("workspace:read")
     async def get(self, backend: str, path: str) -> None:
+        if await self._means_checkpoints(backend, path):
+            self.reply([])
+            return
         kind, format = (self.get_query_argument(name, "") for name in ("type", "format"))
         content, hashed = bool(self.number("content", 1)), bool(self.number("hash", 0))
         self.reply(await (await self.desk()).drive(backend, self.user).get(path, content, hashed, kind, format))
@@ -30,7 +38,9 @@ class Contents(Handler):
     @needs("workspace:write")
     async def post(self, backend: str, path: str) -> None:
         drive = (await self.desk()).drive(backend, self.user)
-        if source := self.field("copy_from", str, ""):
+        if await self._means_checkpoints(backend, path):
+            self.reply({"id": "none", "last_modified": "1970-01-01T00:00:00Z"}, 201)
+        elif source := self.field("copy_from", str, ""):
             self.reply(await drive.copy(source, path), 201)
         else:
             self.reply(await drive.new(path, self.field("type", str, "file"), self.field("ext", str, "")), 201)
@@ -43,18 +53,6 @@ class Contents(Handler):
     async def delete(self, backend: str, path: str) -> None:
         await (await self.desk()).drive(backend, self.user).delete(path)
         self.reply(None, 204)
-
-
-class Checkpoints(Handler):
-    """None are kept: the editor would write .ipynb_checkpoints wherever a file is only looked at."""
-
-    @needs("workspace:read")
-    async def get(self, backend: str, path: str) -> None:
-        self.reply([])
-
-    @needs("workspace:read")
-    async def post(self, backend: str, path: str) -> None:
-        self.reply({"id": "none", "last_modified": "1970-01-01T00:00:00Z"}, 201)
 
 
 class _File(Handler):

@@ -18,6 +18,12 @@ FILE_NAME = "maestro.toml"
 SEARCH_DEPTH, SEARCH_FOLDERS = 3, 3000
 
 
+def _is_project(folder: Path) -> bool:
+    from ..config.load import is_in_a_workspace
+
+    return os.path.isfile(folder / FILE_NAME) and not is_in_a_workspace(folder)
+
+
 class Hub:
     """A project is named by its folder, relative to the server's root. No name means the default one."""
 
@@ -40,6 +46,10 @@ class Hub:
     def name(self, folder: Path) -> str:
         return "" if folder == self.default() else folder.relative_to(self.root).as_posix()
 
+    def served_as(self, folder: Path) -> str | None:
+        """Its path among the server's own files, if it is one of them."""
+        return "/".join(folder.relative_to(self.root).parts) if folder.is_relative_to(self.root) else None
+
     def inside(self, name: str) -> Path:
         if "\0" in name or not (folder := (self.root / name).resolve()).is_relative_to(self.root):
             raise web.HTTPError(403, "%s", f"{name!r} is outside the server's root folder.")
@@ -49,7 +59,7 @@ class Hub:
         """The project that a file of the server's belongs to."""
         start = self.inside(path)
         for folder in (start, *start.parents):
-            if folder.is_relative_to(self.root) and os.path.isfile(folder / FILE_NAME):
+            if folder.is_relative_to(self.root) and _is_project(folder):
                 self._found.add(folder)
                 return folder
         return self.default()
@@ -61,12 +71,10 @@ class Hub:
             for folder in level[:budget]:
                 with contextlib.suppress(OSError), os.scandir(folder) as scan:
                     entries = list(scan)
-                    # A maestro.toml inside a workspace would be an agent's work.
-                    is_project = any(entry.name == FILE_NAME for entry in entries)
-                    skipped = ("node_modules", "workspace") if is_project else ("node_modules",)
-                    self._found.update([folder] * is_project)
+                    if any(entry.name == FILE_NAME for entry in entries) and _is_project(folder):
+                        self._found.add(folder)
                     folders = (entry for entry in entries if entry.is_dir(follow_symlinks=False))
-                    deeper += [Path(e) for e in folders if not e.name.startswith(".") and e.name not in skipped]
+                    deeper += [Path(e) for e in folders if not e.name.startswith(".") and e.name != "node_modules"]
             level, budget = deeper, max(0, budget - len(level))
         return self.known()
 
@@ -81,6 +89,8 @@ class Hub:
         if folder not in self._desks:
             async with self._opening:
                 if folder not in self._desks:
+                    if name and not await asyncio.to_thread(_is_project, folder):
+                        raise web.HTTPError(403, "%s", f"{name!r} is inside another project's workspace.")
                     module = await asyncio.to_thread(importlib.import_module, ".desk", __package__)
                     self._desks[folder] = await asyncio.to_thread(module.Desk, folder)
                     self._found.update([folder] * folder.is_relative_to(self.root))

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+from pathlib import Path
 
 from jupyter_core.utils import ensure_async
 from tornado import web
@@ -15,17 +16,16 @@ class Projects(Handler):
     @needs("workspace:read")
     async def get(self) -> None:
         hub, path = self.hub, self.get_query_argument("path", None)
-        nearest = hub.default() if path is None else hub.nearest(path)
+        nearest = hub.default() if path is None else await asyncio.to_thread(hub.nearest, path)
         folders = await asyncio.to_thread(hub.discover if path is None else hub.known)
         projects = []
         for folder in folders:
-            backends: list[str] = []
+            roots: dict[str, Path] = {}
             with contextlib.suppress(MaestroError):  # its own page says what is wrong
-                backends = (await hub.desk(hub.name(folder))).backend_names()
-            inside = folder.relative_to(hub.root).parts if folder.is_relative_to(hub.root) else ()
-            projects.append(
-                {"name": hub.name(folder), "title": folder.name, "folder": "/".join(inside), "backends": backends}
-            )
+                roots = (await hub.desk(hub.name(folder))).roots()
+            backends = {backend: hub.served_as(root) for backend, root in roots.items()}
+            about = {"name": hub.name(folder), "title": folder.name, "folder": hub.served_as(folder) or ""}
+            projects.append(about | {"backends": backends})
         held = []
         for permission in PERMISSIONS[:4]:
             resource, action = permission.split(":")

@@ -6,6 +6,7 @@ import collections
 import contextlib
 import itertools
 import os
+import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
@@ -28,6 +29,8 @@ MAX_TERMINALS, SCROLLBACK = 64, 300_000
 # A browser takes output faster than it draws it, so an unchecked flood would leave Ctrl-C far behind.
 BYTES_A_SECOND = 400_000
 SLOW_VIEWER_SECONDS = 5
+# Questions to the terminal, as vim asks. Shown again after a reload, their answers would be typed into the shell.
+_QUERIES = re.compile(r"\x1b(\[[?>=]?[\d;]*([nct]|\$p)|\[>\d*q|\][\d;]+\?(\x07|\x1b\\)|P[$+]q[^\x1b]*\x1b\\)")
 
 
 class SandboxTerminal:
@@ -52,8 +55,8 @@ class SandboxTerminal:
                 await pace.take(len(data))
 
     async def _show(self, text: str) -> None:
-        self.read_buffer.append(text)
-        self._buffered += len(text)
+        self.read_buffer.append(_QUERIES.sub("", text))
+        self._buffered += len(self.read_buffer[-1])
         while self._buffered > SCROLLBACK:
             self._buffered -= len(self.read_buffer.popleft())
         for client in list(self.clients):

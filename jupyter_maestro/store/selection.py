@@ -1,6 +1,7 @@
 """Choose among a batch's results. All filters but `text` are answered from one index."""
 
 import json
+import re
 import sqlite3
 from collections.abc import Iterator, Sequence
 from typing import Annotated, Literal
@@ -16,6 +17,7 @@ from .database import Database
 PAGE, BINS = 500, 12
 SORTABLE = ("row", "status", "reward", "turns", "cost", "length", "tool_failures", "review")
 PLOTTED = ("reward", "turns", "cost", "tool_failures")
+_COLUMNS = "id, row, rollout, status, reward, cost, turns, length, tool_failures, review, tools, fingerprint"
 _RESULTS = "runs INDEXED BY results WHERE batch = :batch AND is_result"
 # The highest reward, and of equals the earliest. SQLite takes the other columns from the row with the maximum.
 _BEST = "max(coalesce(reward, -1e6) - (row * 1e4 + rollout) * 1e-15)"
@@ -33,6 +35,7 @@ _CONDITIONS = {
     "max_length": "length <= :max_length",
     "text": "id IN (SELECT value FROM json_each(:text))",
 }
+_KEYS = re.compile(rb'(?<=[{,])"\w+":')
 Length = Annotated[int, Field(ge=0, lt=1 << 60)]
 
 
@@ -75,12 +78,16 @@ class Selection:
     def _holding(self, text: str) -> list[str]:
         needle, found = dump(text)[1:-1].lower(), set()
         ids = [row[0] for row in self._read(f"SELECT id FROM {_RESULTS}")]
+        # The quick look at the bytes would also find the record's own keys, so the parsed values decide.
         sql = """SELECT run, blob FROM events WHERE run IN (SELECT value FROM json_each(:some))
             AND type IN ('message', 'imported', 'run_started')
-            AND (data IS NULL OR instr(lower(CAST(data AS TEXT)), :needle))"""
+            AND (data IS NULL OR instr(lower(CAST(data AS TEXT)), :needle) AND EXISTS (
+                SELECT 1 FROM json_tree(CAST(data AS TEXT)) AS part WHERE part.key NOT IN ('type', 'role')
+                AND substr(part.fullkey, 3, 5) IN ('messa', 'input') AND instr(lower(part.atom), lower(:plain))))"""
         for start in range(0, len(ids), PAGE):  # a stretch at a time, so that other readers get their turn
-            for run, blob in self._read(sql, some=json.dumps(ids[start : start + PAGE]), needle=needle.decode()):
-                if not blob or needle in blobs.read(self._database, blob).lower():
+            some = json.dumps(ids[start : start + PAGE])
+            for run, blob in self._read(sql, some=some, needle=needle.decode(), plain=text):
+                if not blob or needle in _KEYS.sub(b"", blobs.read(self._database, blob)).lower():
                     found.add(run)
         return list(found)
 
@@ -117,9 +124,6 @@ class Selection:
                 counts = dict(map(tuple, self._read(sql, low=low, width=width)))
                 found[column] = [(low + n * width, counts.get(n, 0)) for n in range(max(counts, default=-1) + 1)]
         return found
-
-
-_COLUMNS = "id, row, rollout, status, reward, cost, turns, length, tool_failures, review, tools, fingerprint"
 
 
 def runs_by_id(database: Database, ids: Sequence[str]) -> Iterator[sqlite3.Row]:

@@ -51,7 +51,7 @@ class Terms:
             path = next((given[len(top) :].lstrip("/") for top in (folder, WORKSPACE) if within(given, top)), given)
             if path != given:
                 call = call.model_copy(update={field: path or "."})
-            if (clean := posixpath.normpath(path)).split("/")[0] in ("", "..", "~"):
+            if (clean := posixpath.normpath(path)).split("/")[0] in ("", "..") or path.startswith("~/"):
                 return call, Decision("deny", f"{given!r} is outside the workspace. Give a path relative to it")
             writable = self.policy.write_paths
             if call.kind == "write" and writable and not any(p == "." or within(clean, p) for p in writable):

@@ -7,7 +7,8 @@ export interface IProject {
   title: string;
   /** Where it is in the server's files. */
   folder: string;
-  backends: string[];
+  /** For each backend, where its workspace is in the server's files, if it is there. */
+  backends: Record<string, string | null>;
 }
 
 export interface IProjects {

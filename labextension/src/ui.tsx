@@ -1,7 +1,8 @@
 /** Small pieces that the panels share. */
 
 import { showErrorMessage } from '@jupyterlab/apputils';
-import { Button, ReactWidget } from '@jupyterlab/ui-components';
+import { Button, MenuSvg, ReactWidget } from '@jupyterlab/ui-components';
+import { CommandRegistry } from '@lumino/commands';
 import { Poll } from '@lumino/polling';
 import { ISignal } from '@lumino/signaling';
 import React, { useEffect, useReducer, useState } from 'react';
@@ -52,6 +53,10 @@ export class WhileVisible extends ReactWidget {
     return this.isVisible ? this.draw() : null;
   }
 
+  protected onAfterAttach(): void {
+    this.update();
+  }
+
   protected onAfterShow(): void {
     this.update();
   }
@@ -59,6 +64,26 @@ export class WhileVisible extends ReactWidget {
   protected onAfterHide(): void {
     this.update();
   }
+}
+
+/** A menu of our own in place of JupyterLab's. An empty name is a separator. */
+export function onContextMenu(
+  node: HTMLElement,
+  commands: CommandRegistry,
+  items: (target: HTMLElement) => string[]
+): void {
+  node.addEventListener('contextmenu', event => {
+    if (!event.shiftKey) {
+      event.preventDefault();
+      event.stopPropagation();
+      const menu = new MenuSvg({ commands });
+      menu.addClass('jp-ThemedContainer');
+      items(event.target as HTMLElement).forEach(command =>
+        menu.addItem(command ? { command } : { type: 'separator' })
+      );
+      menu.open(event.clientX, event.clientY);
+    }
+  });
 }
 
 export async function reporting(title: string, work: Promise<unknown>): Promise<void> {

@@ -103,8 +103,9 @@ def test_a_backends_file_gets_no_host_kernel_no_host_shell_and_is_no_page(site, 
     site.write("workspace/page.html", "<script>top.ran = true</script>")
     site.configure()
     lab.open(jupyter := serve())
-    for path, factory in (("sub/n.ipynb", "default"), ("sub/n.ipynb", "Notebook"), ("page.html", "HTML Viewer")):
-        lab.command("docmanager:open", path=f"box:{path}", factory=factory)
+    for top in ("box:", "workspace/"):  # the second is the same folder, among the server's own files
+        for path, factory in (("sub/n.ipynb", "default"), ("sub/n.ipynb", "Notebook"), ("page.html", "HTML Viewer")):
+            lab.command("docmanager:open", path=top + path, factory=factory)
     expect(lab.page.locator(".jp-FileEditor")).to_have_count(2)
     assert "outside backend box" in lab.command("fileeditor:create-console")
     assert "outside backend box" in lab.command("notebook:create-new", cwd="box:sub")
@@ -134,3 +135,20 @@ def test_from_no_project_to_a_trusted_one(site, serve, lab, monkeypatch):
     lab.shoot("trust")
     lab.dialog.get_by_role("button", name="Trust").click()
     expect(lab.item("far.txt")).to_be_visible()
+
+
+def test_a_reader_gets_a_long_list_that_scrolls_and_a_failed_backend_says_why(site, serve, lab):
+    for n in range(60):
+        site.write(f"workspace/sub/file-{n:02}", "")
+    site.configure('[backends.broken]\nimage = "NOT-A-NAME"', kind="docker")
+    authorizer = 'c.ServerApp.authorizer_class = "jupyter_maestro.server.authorizer.MaestroAuthorizer"'
+    lab.open(serve(f'{authorizer}\nc.MaestroAuthorizer.permissions = {{"*": ["workspace:read"]}}'))
+    panel = lab.page.locator("#maestro-workspace")
+    lab.command("filebrowser:go-to-path", path="box:sub")
+    lab.item("file-00").hover()
+    lab.page.mouse.wheel(0, 5000)
+    expect(lab.item("file-59")).to_be_in_viewport()
+    expect(panel.get_by_text("Terminals")).to_be_in_viewport()
+    panel.get_by_label("Backend", exact=True).select_option("broken")
+    expect(panel.get_by_role("alert")).to_contain_text("could not get the image")
+    expect(panel).not_to_contain_text("This folder is empty")

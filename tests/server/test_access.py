@@ -17,7 +17,7 @@ def needed(method, route):
         return "maestro:admin"
     if route.startswith("approvals/"):
         return "maestro:approve"
-    reads = (method == "GET" and "websocket" not in route) or route.endswith("checkpoints")
+    reads = method == "GET" and "websocket" not in route
     return "workspace:read" if reads else "workspace:write"
 
 
@@ -69,9 +69,12 @@ def test_projects_are_chosen_by_parameter_and_only_under_the_root(site, serve, t
     site.write("team/b/maestro.toml", '[backends.box]\nroot = "../elsewhere"')
     site.write("team/b/notes/a.ipynb", "")
     site.write("../outside/maestro.toml", "")
+    site.write("workspace/maestro.toml", "# an agent wrote this")
     jupyter, listing = serve(), "maestro/backends/box/api/contents?project=team/b"
     assert [project["name"] for project in jupyter("GET", "maestro/projects").json["projects"]] == ["", "team/b"]
     assert jupyter("GET", "maestro/projects?path=team/b/notes/a.ipynb").json["nearest"] == "team/b"
+    assert jupyter("GET", "maestro/projects?path=workspace/a.ipynb").json["nearest"] == ""
+    assert jupyter("GET", "maestro/project?project=workspace").status == 403
     assert [jupyter("GET", f"maestro/project?project={name}").status for name in ("../outside", "team")] == [403, 404]
     overview = jupyter("GET", "maestro/project?project=team/b").json
     assert overview["backends"][0]["state"] == "untrusted" and jupyter("GET", listing).status == 403

@@ -38,6 +38,8 @@ def test_the_contents_api_works_on_every_backend(site, serve, kind):
     listing = jupyter("GET", FILES).json["content"]
     assert sorted((entry["path"], entry["type"]) for entry in listing) == [(".hidden", "file"), ("d", "directory")]
     assert jupyter("POST", FILES + ".hidden/checkpoints", {}).status == 201
+    site.write("workspace/d/checkpoints/model.pt", "")
+    assert jupyter("GET", FILES + "d/checkpoints").json["content"][0]["name"] == "model.pt"
     assert jupyter("DELETE", FILES + "d").status == 204 and jupyter("GET", FILES + "d").status == 404
     assert [path.name for path in site.workspace.iterdir()] == [".hidden"]
     assert {(call["actor"], call["backend"]) for call in events(project, "call")} == {("person", "box")}

@@ -46,7 +46,7 @@ def mistral(text: str, calls: list[ToolCall], _: list[Json]) -> str:
     return _after(text, r"\[TOOL_CALLS\]", f"[TOOL_CALLS] {listed}", "")
 
 
-def _bare_values(call: ToolCall, tools: list[Json], closers: str) -> list[tuple[str, str]]:
+def _bare_values(call: ToolCall, tools: list[Json], closers: str, knows_null: bool) -> list[tuple[str, str]]:
     """For formats that write strings without quotes, whose parsers go by the schema or else guess."""
     function: Json = next((tool["function"] for tool in tools if tool["function"].get("name") == _name(call)), {})
     schemas, found = (function.get("parameters") or {}).get("properties") or {}, []
@@ -55,7 +55,8 @@ def _bare_values(call: ToolCall, tools: list[Json], closers: str) -> list[tuple[
         declared = schemas.get(key, {}).get("type")
         if re.search(closers, key + text) or re.search(r"[<>\n]", key):
             raise CannotHold("an argument holds one of the parser's closing tags")
-        ambiguous = declared is not None and (declared == "string") != isinstance(value, str) and value is not None
+        ambiguous = declared is not None and (declared == "string") != isinstance(value, str)
+        ambiguous &= not (value is None and knows_null)
         if isinstance(value, str):
             ambiguous |= value.strip().lower() in ("null", "none")
             with contextlib.suppress(ValueError):
@@ -70,7 +71,7 @@ def _bare_values(call: ToolCall, tools: list[Json], closers: str) -> list[tuple[
 def qwen3_coder(text: str, calls: list[ToolCall], tools: list[Json]) -> str:
     blocks = []
     for call in calls:
-        values = _bare_values(call, tools, r"</?(tool_call|function|parameter)[>=]")
+        values = _bare_values(call, tools, r"</?(tool_call|function|parameter)[>=]", knows_null=True)
         parameters = "".join(f"<parameter={key}>\n{value}\n</parameter>\n" for key, value in values)
         blocks.append(f"<tool_call>\n<function={_name(call)}>\n{parameters}</function>\n</tool_call>")
     return _after(text, "</?tool_call>|<function=", "\n".join(blocks), "\n\n")
@@ -79,7 +80,7 @@ def qwen3_coder(text: str, calls: list[ToolCall], tools: list[Json]) -> str:
 def glm45(text: str, calls: list[ToolCall], tools: list[Json]) -> str:
     blocks = []
     for call in calls:
-        values = _bare_values(call, tools, r"</?(tool_call|arg_key|arg_value)>")
+        values = _bare_values(call, tools, r"</?(tool_call|arg_key|arg_value)>", knows_null=False)
         if any(value != value.strip() for _, value in values):
             raise CannotHold("an argument begins or ends with space, which the parser strips")
         pairs = "".join(f"<arg_key>{key}</arg_key>\n<arg_value>{value}</arg_value>\n" for key, value in values)

@@ -18,7 +18,7 @@ function Diff({ text }: { text: string }): React.ReactElement {
         .slice(2, -1)
         .map((line, index) => (
           <div key={index} data-mark={line[0]}>
-            {visible(line.replace(/\r$/, ''))}
+            {visible(line.replace(/\r$/, '␍'))}
           </div>
         ))}
     </pre>

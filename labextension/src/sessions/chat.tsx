@@ -14,6 +14,7 @@ function Composer({ conversation, send }: { conversation: Conversation; send: Se
   const { maestro, attachments, news } = conversation;
   const { trans } = maestro;
   const [text, setText] = useState('');
+  const error = conversation.error || conversation.unreachable;
   const ready = send && text.trim() && !conversation.sending && !news?.stoppable;
   const submit = async () => {
     if (ready) {
@@ -25,7 +26,7 @@ function Composer({ conversation, send }: { conversation: Conversation; send: Se
   };
   return (
     <footer className="jp-Maestro-composer">
-      {conversation.error && <Note error>{conversation.error}</Note>}
+      {error && <Note error>{error}</Note>}
       <div className="jp-Maestro-line">
         {attachments.map(reference => (
           <button

@@ -14,6 +14,7 @@ export class Conversation {
   news: INews | null = null;
   attachments: string[] = [];
   error = '';
+  unreachable = '';
   sending = false;
 
   private readonly poll = new Poll({
@@ -78,13 +79,14 @@ export class Conversation {
       });
       const fresh = news.events.filter(event => event.id > (this.events.at(-1)?.id ?? 0));
       this.news = news;
+      this.unreachable = '';
       this.events = fresh.length ? [...this.events, ...fresh] : this.events;
       interval = news.stoppable ? WHILE_WORKING : news.unfinished ? 1000 : Poll.NEVER;
       if (after && fresh.some(event => event.type === 'run_ended')) {
         this.maestro.worked.emit();
       }
     } catch (error) {
-      this.error = messageOf(error);
+      this.unreachable = messageOf(error);
     }
     this.poll.frequency = { ...this.poll.frequency, interval };
     this.changed.emit();

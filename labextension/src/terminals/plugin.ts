@@ -12,13 +12,29 @@ import { ISettingRegistry } from '@jupyterlab/settingregistry';
 import { ITerminal, Terminal } from '@jupyterlab/terminal';
 import { ITranslator } from '@jupyterlab/translation';
 import { terminalIcon } from '@jupyterlab/ui-components';
+import { CommandRegistry } from '@lumino/commands';
 
 import { CATEGORY, CommandIDs } from '../commands';
 import { IMaestro, Maestro } from '../model';
-import { reporting } from '../ui';
+import { onContextMenu, reporting } from '../ui';
 import { ITerminals, Terminals } from './model';
 
 const STOCK_SETTINGS = '@jupyterlab/terminal-extension:plugin';
+
+/** The stock menu acts only on the server's own terminals. */
+function addClipboardMenu(terminal: Terminal, { trans }: Maestro): void {
+  const commands = new CommandRegistry();
+  commands.addCommand('copy', {
+    label: trans.__('Copy'),
+    isEnabled: () => terminal.hasSelection(),
+    execute: () => navigator.clipboard.writeText(terminal.getSelection() ?? '')
+  });
+  commands.addCommand('paste', {
+    label: trans.__('Paste'),
+    execute: async () => terminal.paste(await navigator.clipboard.readText())
+  });
+  onContextMenu(terminal.node, commands, () => ['copy', 'paste']);
+}
 
 function createTab(terminals: Terminals, name: string, options: Partial<ITerminal.IOptions>, translator: ITranslator) {
   const connection = terminals.connect(name);
@@ -44,6 +60,7 @@ function createTab(terminals: Terminals, name: string, options: Partial<ITermina
       });
     }
   });
+  addClipboardMenu(content, terminals.maestro);
   tab.disposed.connect(() => connection.dispose());
   return tab;
 }

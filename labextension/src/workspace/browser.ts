@@ -10,7 +10,7 @@ import { Poll } from '@lumino/polling';
 import { CommandIDs } from '../commands';
 import { sessionIcon } from '../icons';
 import { Maestro } from '../model';
-import { reporting } from '../ui';
+import { onContextMenu, reporting } from '../ui';
 import { BackendDrive } from './drives';
 
 const KEYS: Record<string, string> = { Delete: 'delete', F2: 'rename', Backspace: 'up' };
@@ -42,7 +42,7 @@ export class BackendBrowser extends FileBrowser {
       const button = () => new ui.CommandToolbarButton({ commands: this.actions, id, label: '' });
       this.toolbar.addItem(id, id === 'upload' ? new Uploader({ model, translator }) : button());
     }
-    this.node.addEventListener('contextmenu', event => this.showMenu(event));
+    onContextMenu(this.node, this.actions, target => this.menuFor(target));
     this.node.addEventListener('keydown', event => this.onKey(event));
   }
 
@@ -122,22 +122,12 @@ export class BackendBrowser extends FileBrowser {
     }
   }
 
-  private showMenu(event: MouseEvent): void {
-    if (event.shiftKey) {
-      return;
+  private menuFor(target: HTMLElement): string[] {
+    if (target.closest('.jp-DirListing-item')) {
+      return [...ON_ITEMS, ...ANYWHERE];
     }
-    event.preventDefault();
-    event.stopPropagation();
-    const menu = new ui.MenuSvg({ commands: this.actions });
-    menu.addClass('jp-ThemedContainer');
-    const onItem = (event.target as HTMLElement).closest('.jp-DirListing-item');
-    if (!onItem) {
-      this.clearSelectedItems();
-    }
-    for (const command of onItem ? [...ON_ITEMS, ...ANYWHERE] : ANYWHERE) {
-      menu.addItem(command ? { command } : { type: 'separator' });
-    }
-    menu.open(event.clientX, event.clientY);
+    this.clearSelectedItems();
+    return ANYWHERE;
   }
 
   private onKey(event: KeyboardEvent): void {

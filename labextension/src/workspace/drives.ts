@@ -1,7 +1,15 @@
-import { Drive } from '@jupyterlab/services';
+import { PathExt } from '@jupyterlab/coreutils';
+import { Contents, Drive } from '@jupyterlab/services';
 
 import { Api } from '../api';
 import { Maestro } from '../model';
+
+export interface IPlace {
+  project: string;
+  backend: string;
+  path: string;
+  onDrive: boolean;
+}
 
 /** In the default project a file's path in JupyterLab is also its reference: `backend:path`. */
 export function driveName(project: string, backend: string): string {
@@ -17,6 +25,14 @@ export class BackendDrive extends Drive {
     super({ name: driveName(project, backend), serverSettings: api.settingsFor(['backends', backend], project) });
   }
 
+  listCheckpoints(): Promise<Contents.ICheckpointModel[]> {
+    return Promise.resolve([]);
+  }
+
+  createCheckpoint(): Promise<Contents.ICheckpointModel> {
+    return Promise.resolve({ id: 'none', last_modified: new Date().toISOString() });
+  }
+
   getDownloadUrl(path: string): Promise<string> {
     return Promise.resolve(this.api.link(['backends', this.backend, 'files', ...path.split('/')], this.project));
   }
@@ -27,7 +43,8 @@ export class Drives {
   private readonly drives = new Map<string, BackendDrive>();
 
   constructor(private readonly maestro: Maestro) {
-    const addAll = () => maestro.projects.forEach(p => p.backends.forEach(backend => this.get(p.name, backend)));
+    const addAll = () =>
+      maestro.projects.forEach(p => Object.keys(p.backends).forEach(backend => this.get(p.name, backend)));
     addAll();
     maestro.changed.connect(addAll);
   }
@@ -42,10 +59,25 @@ export class Drives {
     return drive;
   }
 
-  /** The backend that a path in JupyterLab is on, if any, and the path there. */
-  locate(path: unknown): { project: string; backend: string; path: string } | null {
-    const { contents } = this.maestro.app.serviceManager;
-    const drive = typeof path === 'string' && this.drives.get(contents.driveName(path));
-    return drive ? { project: drive.project, backend: drive.backend, path: contents.localPath(path) } : null;
+  /** The backend that a path in JupyterLab is on, if any. A workspace can also be reached among the server's own files. */
+  locate(path: unknown): IPlace | null {
+    if (typeof path !== 'string') {
+      return null;
+    }
+    const { app, projects, backend: chosen } = this.maestro;
+    const { contents } = app.serviceManager;
+    const drive = this.drives.get(contents.driveName(path));
+    if (drive) {
+      return { project: drive.project, backend: drive.backend, path: contents.localPath(path), onDrive: true };
+    }
+    const clean = PathExt.normalize(path);
+    const places = projects.flatMap(({ name: project, backends }) =>
+      Object.entries(backends).flatMap(([backend, root]) =>
+        root && `${clean}/`.startsWith(`${root}/`)
+          ? { project, backend, path: clean.slice(root.length + 1), onDrive: false }
+          : []
+      )
+    );
+    return places.find(place => place.backend === chosen?.name) ?? places[0] ?? null;
   }
 }

@@ -1,16 +1,18 @@
+import { PathExt } from '@jupyterlab/coreutils';
 import { IDocumentManager } from '@jupyterlab/docmanager';
 import { ITranslator } from '@jupyterlab/translation';
 import { Panel, Widget } from '@lumino/widgets';
 
-import { messageOf } from '../basics';
+import { CommandIDs } from '../commands';
 import { Maestro } from '../model';
 import { BackendBrowser } from './browser';
-import { Drives } from './drives';
+import { Drives, IPlace } from './drives';
 
 /** The chosen backend's file browser. Nothing is listed, and no sandbox started, until it can be seen. */
 export class Files extends Panel {
   private readonly browsers = new Map<string, BackendBrowser>();
   private readonly note = new Widget();
+  private readonly listed = new Set<BackendBrowser>();
   private shown: BackendBrowser | undefined;
 
   constructor(
@@ -26,6 +28,15 @@ export class Files extends Panel {
     this.say('');
     maestro.changed.connect(() => this.showChosen());
     maestro.worked.connect(() => this.list());
+  }
+
+  async reveal({ project, backend, path }: IPlace): Promise<void> {
+    const { maestro } = this;
+    maestro.turnTo(project);
+    maestro.choose(backend);
+    await Promise.all([maestro.refresh(), maestro.app.commands.execute(CommandIDs.showWorkspace)]);
+    const { type } = await this.drives.get(project, backend).get(path, { content: false });
+    await this.shown?.model.cd(`/${type === 'directory' ? path : PathExt.dirname(path)}`);
   }
 
   protected onAfterShow(): void {
@@ -52,23 +63,34 @@ export class Files extends Panel {
   }
 
   private add(name: string, browser: BackendBrowser): void {
-    const { trans } = this.maestro;
     this.browsers.set(name, browser);
     this.insertWidget(0, browser);
-    browser.model.refreshed.connect(model => {
-      if (browser === this.shown) {
-        this.say(model.items().next().done ? trans.__('This folder is empty. Drop files here to upload them.') : '');
-        if (this.maestro.backend?.state === 'ready') {
-          void this.maestro.refresh();
-        }
-      }
-    });
-    browser.model.connectionFailure.connect((_, error) => browser === this.shown && this.say(messageOf(error)));
+    browser.model.refreshed.connect(() => this.listed.has(browser) && this.describe(browser));
+    browser.model.connectionFailure.connect(() => this.listed.delete(browser));
+  }
+
+  private describe(browser: BackendBrowser): void {
+    if (browser === this.shown) {
+      const empty = this.listed.has(browser) && browser.model.items().next().done;
+      this.say(empty ? this.maestro.trans.__('This folder is empty. Drop files here to upload them.') : '');
+    }
   }
 
   private list(): void {
-    if (this.isVisible) {
-      void this.shown?.model.cd();
+    const browser = this.shown;
+    if (this.isVisible && browser) {
+      const failed = () => (works = false);
+      let works = true;
+      browser.model.connectionFailure.connect(failed);
+      // The model reports a failure by a signal alone. The header then says why the backend did not start.
+      void browser.model.cd().then(() => {
+        browser.model.connectionFailure.disconnect(failed);
+        if (works) {
+          this.listed.add(browser);
+        }
+        this.describe(browser);
+        return works && this.maestro.backend?.state === 'running' ? undefined : this.maestro.refresh();
+      });
     }
   }
 

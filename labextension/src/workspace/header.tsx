@@ -100,7 +100,7 @@ export function Header({ maestro }: { maestro: Maestro }): React.ReactElement {
               {trans.__('Review…')}
             </Action>
           ) : (
-            <Action onClick={() => maestro.refresh()}>{trans.__('Try again')}</Action>
+            <Action onClick={() => maestro.refresh().then(() => maestro.worked.emit())}>{trans.__('Try again')}</Action>
           )}
         </Note>
       )}

@@ -33,7 +33,8 @@ export const workspacePlugin: JupyterFrontEndPlugin<void> = {
   ) => {
     const { trans } = maestro;
     const drives = new Drives(maestro);
-    keepOffTheHost(maestro, drives, documents);
+    const files = new Files(maestro, drives, documents, translator);
+    keepOffTheHost(maestro, drives, documents, place => files.reveal(place));
 
     const panel = new Panel();
     panel.id = 'maestro-workspace';
@@ -41,7 +42,7 @@ export const workspacePlugin: JupyterFrontEndPlugin<void> = {
     panel.title.icon = workspaceIcon;
     panel.title.caption = trans.__('Maestro Workspace');
     panel.addWidget(new WhileVisible(() => <Header maestro={maestro} />, 'jp-Maestro-header'));
-    panel.addWidget(new Files(maestro, drives, documents, translator));
+    panel.addWidget(files);
     panel.addWidget(new WhileVisible(() => <TerminalList terminals={terminals} />, 'jp-Maestro-terminals'));
     app.shell.add(panel, 'left', { rank: 150 });
     restorer?.add(panel, panel.id);
