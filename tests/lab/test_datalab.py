@@ -89,6 +89,8 @@ def test_a_dataframe_is_tried_run_stopped_and_resumed_across_a_kernel_restart(si
     expect(widget.get_by_role("alert")).to_contain_text("needs the input 'prompt'")
     widget.get_by_label("Input “prompt” from").select_option("question")
     widget.get_by_label("At once").fill("1")
+    expect(widget.get_by_label("workspace.run")).not_to_be_checked()
+    widget.get_by_label("workspace.run").check()
     lab.shoot("datalab-run")
     widget.get_by_role("button", name="Try one row").click()
     widget.get_by_role("tab", name="Artifacts").click()

@@ -148,7 +148,7 @@ def test_tab_completes_commands_options_and_the_projects_names(kernel):
         assert whole in kernel.complete(typed), typed
 
 
-def test_the_quick_start_runs(tmp_path, monkeypatch):
+def execute(notebook_name, tmp_path, monkeypatch):
     if any_local() == "unconfined":
         pytest.skip("this machine cannot confine commands")
     folder = shutil.copytree(
@@ -156,8 +156,20 @@ def test_the_quick_start_runs(tmp_path, monkeypatch):
     )
     for name, value in private_environment(tmp_path).items():
         monkeypatch.setenv(name, value)
-    notebook = nbformat.read(folder / "quickstart.ipynb", 4)
+    notebook = nbformat.read(folder / notebook_name, 4)
     nbclient.execute(notebook, cwd=str(folder), timeout=60)
     shown = str([cell.outputs for cell in notebook.cells if cell.cell_type == "code"])
     assert "7 succeeded" in shown and "UsageError" not in shown
+    return folder
+
+
+def test_the_data_lab_notebook_runs(tmp_path, monkeypatch):
+    folder = execute("datalab.ipynb", tmp_path, monkeypatch)
+    train, validation = ((folder / name).read_text() for name in ("sft.jsonl", "sft.validation.jsonl"))
+    assert len((train + validation).splitlines()) == 7 and "<tool_call>" in train
+    assert (folder / "sft-again.jsonl").read_text() == train
+
+
+def test_the_quick_start_runs(tmp_path, monkeypatch):
+    folder = execute("quickstart.ipynb", tmp_path, monkeypatch)
     assert len((folder / "train.jsonl").read_text().splitlines()) == 7

@@ -246,7 +246,7 @@ export function CurateTab(props: IProps) {
               ›
             </Button>
             <span>{`${count ? (position + 1).toLocaleString() : 0} of ${count.toLocaleString()}`}</span>
-            <span className="jp-Maestro-end jp-Maestro-quiet">j/k move · a/r review · u undo · n note</span>
+            <span className="jp-Maestro-end jp-Maestro-quiet">j/k move · a/r review · u clear · n note</span>
           </div>
         </div>
         {row && (

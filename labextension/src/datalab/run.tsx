@@ -3,7 +3,7 @@
 import React from 'react';
 
 import { asText, Note } from '../basics';
-import { Button, Check, Field, IForm, Select, text, useForm } from './form';
+import { Button, Check, Field, Select, text, useForm } from './form';
 import { Ask, IChoices, useAsked, useWork, Values } from './kernel';
 import { useSettled } from './timing';
 
@@ -47,7 +47,7 @@ function Rows({ columns, rows }: IPreview) {
 
 export function RunTab({ ask, choices, show }: IProps) {
   const form = useForm({ agent: choices.agents[0] ?? '' });
-  const [mapped, withheld] = [useForm({}), useForm({})];
+  const [mapped, granted] = [useForm({}), useForm({})];
   const { source, name, ...options } = form.values;
   const { agent, encoding, delimiter } = options;
   const wanted = useSettled(source && agent ? { source, agent, encoding, delimiter } : null);
@@ -57,11 +57,7 @@ export function RunTab({ ask, choices, show }: IProps) {
   const map = Object.fromEntries(
     Object.entries(preview?.inputs ?? {}).map(([input, guess]) => [input, mapped.values[input] ?? guess])
   );
-  const allow = preview?.asking.filter(tool => !withheld.values[tool]) ?? [];
-  const granted: IForm = {
-    values: Object.fromEntries(allow.map(tool => [tool, true])),
-    set: changes => withheld.set(Object.fromEntries(Object.entries(changes).map(([tool, on]) => [tool, !on])))
-  };
+  const allow = preview?.asking.filter(tool => granted.values[tool]) ?? [];
   const usualName = text(form, 'source')
     .replace(/^.*\/|\.\w+$/g, '')
     .replace(/\W+/g, '-');
