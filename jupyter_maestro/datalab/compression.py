@@ -54,7 +54,8 @@ class Conversation:
     def __init__(self, messages: list[Message], tools: list[Json], count: Count) -> None:
         self._count, self._messages = count, messages
         sizes = [FRAMING + count(text_of(message)) for message in messages]
-        starts = [n for n, message in enumerate(messages) if message["role"] == "assistant"]
+        asked = next((n for n, message in enumerate(messages) if message["role"] == "user"), -1)  # after any greeting
+        starts = [n for n, message in enumerate(messages) if message["role"] == "assistant" and n > asked]
         self._task_ends = starts[0] if starts else len(messages)
         # Up to the last turn, which is the ending.
         self.steps = [Step(a, messages[a:b], sum(sizes[a:b])) for a, b in zip(starts, starts[1:], strict=False)]  # noqa: RUF007

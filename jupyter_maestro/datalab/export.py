@@ -84,6 +84,8 @@ def export(runtime: Runtime, name: str, out: Path, filters: Filters, recipe: Rec
     for run in Selection(runtime.database, batch.id, filters, usable_first=recipe.format != "raw").runs():
         entries.append({key: run[key] for key in SNAPSHOT})
         hashes.append(run["row_hash"])
+    if not entries and not overwrite and out.is_file() and out.stat().st_size:
+        raise InputError(f"No run passes the filters, so {out} was left as it is.")
     if recipe.split:
         _hold_out(entries, hashes, recipe.split)
     head = {"manifest_format": MANIFEST_FORMAT, "version": __version__, "batch": name}
@@ -141,6 +143,9 @@ def _write(
 ) -> Report:
     paths, lines, replays = destinations(out, bool(recipe.split)), Counter[str](), 0
     try:
+        # An earlier export's validation file would overlap the new training file.
+        held_out = destinations(out, True)["validation"]
+        stale = not recipe.split and held_out.is_file() and held_out not in other_data(out, True)
         index = _dataset_info(out, paths) if recipe.format == "sharegpt" else None
         with contextlib.ExitStack() as files:  # all are written before any takes its place
             manifest = files.enter_context(whole_file(manifest_path(out)))
@@ -160,7 +165,11 @@ def _write(
                 (b",\n" if n else b"\n") + dump(dict(sorted(entry.items()))) for n, entry in enumerate(entries)
             )
             manifest.write(b"\n]}\n")
+        if stale:
+            held_out.unlink()
         if index is not None:
+            if stale:
+                index.pop(held_out.stem, None)
             with whole_file(out.with_name(_INDEX)) as file:
                 file.write(json.dumps(index, indent=2).encode() + b"\n")
     except OSError as error:

@@ -10,11 +10,12 @@ from typing import Any
 
 from ..jsontext import Json, dump, parse
 from ..store.events import Message, Status, ToolCall
-from .formats.sharegpt import BETWEEN_RESULTS
 
 _ROLES = {"system": "system", "developer": "system", "user": "user", "human": "user", "assistant": "assistant"}
 _ROLES |= {"gpt": "assistant", "model": "assistant", "agent": "assistant", "function_call": "assistant"}
 _ROLES |= dict.fromkeys(("tool", "function", "observation", "ipython", "function_response"), "tool")
+_CONTENT = ("content", "value", "text", "refusal")
+_BETWEEN_RESULTS = re.compile(r"\n?</tool_response>\s*<tool_response>\n?")
 _ROW_FIELDS = ("row", "task_id", "instance_id", "problem_id", "question_id")
 
 
@@ -51,7 +52,7 @@ def _message(role: Any, content: Any, reasoning: Any = None, calls: list[ToolCal
     if isinstance(content, list) and all(isinstance(part, dict) and "type" in part for part in content):
         if any(part["type"] in ("tool_use", "tool_result") for part in content):
             raise ValueError("it has Anthropic's content blocks. Convert them to OpenAI's messages first")
-        message["content"] = "".join(_text(part.get("text")) for part in content)
+        message["content"] = "\n".join(_text(part["text"]) for part in content if "text" in part)
         if any(part["type"] != "text" for part in content):
             message["parts"] = content
     if reasoning:
@@ -61,14 +62,28 @@ def _message(role: Any, content: Any, reasoning: Any = None, calls: list[ToolCal
     return message
 
 
+def _content(item: Json) -> Any:
+    if item.get("weight") == 0:
+        raise ValueError("a message has a weight of 0, and would be trained on once that is lost")
+    if not item.keys() & {*_CONTENT, "tool_calls", "function_call"}:
+        raise ValueError(f"a message has its text in none of {', '.join(_CONTENT)}. Its fields are: {', '.join(item)}")
+    return next((item[key] for key in _CONTENT if item.get(key) is not None), None)
+
+
+def _call_in(function: Json, call_id: Any = None) -> ToolCall:
+    return _call(function.get("name"), function.get("arguments", function.get("parameters", {})), call_id)
+
+
+def _calls(item: Json) -> list[ToolCall]:
+    given = _json(item.get("tool_calls")) or ([item["function_call"]] if item.get("function_call") else [])
+    return [_call_in(call.get("function") or call, call.get("id")) for call in given]
+
+
 def _openai(items: list[Json]) -> list[Message]:
     messages = []
     for item in items:
-        given = _json(item.get("tool_calls")) or ([item["function_call"]] if item.get("function_call") else [])
-        functions = ((call.get("function") or call, call.get("id")) for call in given)
-        calls = [_call(function.get("name"), function.get("arguments"), call_id) for function, call_id in functions]
         reasoning = item.get("reasoning") or item.get("reasoning_content")
-        messages.append(_message(item.get("role"), item.get("content"), reasoning, calls))
+        messages.append(_message(item.get("role"), _content(item), reasoning, _calls(item)))
         if item.get("tool_call_id"):
             messages[-1]["tool_call_id"] = _text(item["tool_call_id"])
     return messages
@@ -77,14 +92,14 @@ def _openai(items: list[Json]) -> list[Message]:
 def _sharegpt(items: list[Json]) -> list[Message]:
     messages: list[Message] = []
     for item in items:
-        role, text = str(item.get("from")).lower(), _text(item.get("value"))
+        role, text = str(item.get("from", item.get("role"))).lower(), _text(_content(item))
         if _ROLES.get(role) == "tool":
             wrapped = re.fullmatch(r"\s*<tool_response>\n?(.*?)\n?</tool_response>\s*", text, re.DOTALL)
             text, parallel = (
                 wrapped[1] if wrapped else text,
                 len(messages[-1].get("tool_calls", ())) > 1 if messages else False,
             )
-            messages += [_message("tool", result) for result in (text.split(BETWEEN_RESULTS) if parallel else [text])]
+            messages += [_message("tool", result) for result in (_BETWEEN_RESULTS.split(text) if parallel else [text])]
         elif _ROLES.get(role) == "assistant":
             thought = re.match(r"<think>\n?(.*?)\n?</think>\n*", text, re.DOTALL)
             text = text[thought.end() :] if thought else text
@@ -99,9 +114,9 @@ def _sharegpt(items: list[Json]) -> list[Message]:
                 if role == "function_call":
                     raise ValueError("a function_call is not JSON") from None
                 objects = []  # another family's calls, or words about them: they stay as text
-            calls = [_call(call.get("name"), call.get("arguments", {}), None) for call in objects]
+            calls = [_call_in(call) for call in objects]
             text = re.sub(r"\n?<tool_call>.*?</tool_call>", "", text, flags=re.DOTALL) if calls else text
-            messages.append(_message(role, text, thought and thought[1], calls))
+            messages.append(_message(role, text, thought and thought[1], calls + _calls(item)))
         else:
             messages.append(_message(role, text))
     return messages
@@ -127,11 +142,35 @@ def _pair(messages: list[Message]) -> None:
             end = next((n for n in range(position + 1, len(messages)) if messages[n]["role"] != "tool"), len(messages))
             results, ids = messages[position + 1 : end], [call["id"] for call in calls]
             if len(set(ids)) == len(ids) and all(result.get("tool_call_id") in ids for result in results):
+                if len({result["tool_call_id"] for result in results}) < len(results):
+                    raise ValueError("two tool results answer the same call")
                 messages[position + 1 : end] = results = sorted(results, key=lambda r: ids.index(r["tool_call_id"]))
             for n, call in enumerate(calls):
                 call["id"] = call["id"] or f"call_{position}_{n}"
             for call, result in zip(calls, results, strict=False) if len(calls) == len(results) else ():
                 result["tool_call_id"], result["name"] = call["id"], call["function"]["name"]
+
+
+def _attach(messages: list[Message], images: list[Any]) -> None:
+    """LLaMA-Factory lists a run's images apart, and marks their places."""
+    left = iter(images)
+    for message in messages:
+        first, *others = message["content"].split("<image>")
+        if others:
+            message["parts"] = [{"type": "text", "text": first}] if first else []
+            for text in others:
+                message["parts"].append({"type": "image_url", "image_url": {"url": _text(next(left, ""))}})
+                message["parts"] += [{"type": "text", "text": text}] if text else []
+
+
+def _turns(record: Json, field: str) -> list[Json]:
+    """A prompt's completion is a field of its own, and either can be plain text."""
+    items = _json(_field(record, field)) if field != "prompt" or "completion" not in record else []
+    for key, role in (("prompt", "user"), ("completion", "assistant")) if field == "prompt" and not items else ():
+        items += record[key] if isinstance(record[key], list) else [{"role": role, "content": record[key]}]
+    if not _is_conversation(items) and not (items == [] and "events" in record):
+        raise ValueError(f"{field!r} is not a list of messages")
+    return list(items)
 
 
 def _field(record: Json, path: str) -> Any:
@@ -154,6 +193,9 @@ def _is_conversation(value: Any) -> bool:
 
 def _messages_field(record: Json) -> str:
     found = [key for key in record if key.strip().lower() in ("messages", "conversations", "steps")]
+    found = found or (["prompt"] if {"prompt", "completion"} <= record.keys() else [])
+    if not found and {"role", "content"} <= record.keys():
+        raise ValueError('it is one message, not a run. Write each run as {"messages": [...]}')
     found = found or [key for key, value in record.items() if _is_conversation(value)]
     if len(found) != 1:
         raise ValueError(
@@ -174,31 +216,34 @@ def _reward(value: Any) -> float | None:
 
 def read(record: Json, messages_field: str | None = None, reward_field: str | None = None) -> Foreign:
     field = messages_field or _messages_field(record)
-    if not _is_conversation(items := _json(_field(record, field))) and not (items == [] and "events" in record):
-        raise ValueError(f"{field!r} is not a list of messages")
+    items = _turns(record, field)
     first = items[0] if items else {"role": ""}
     try:
-        messages = _openai(items) if "role" in first else _sharegpt(items) if "from" in first else _atif(items)
+        is_sharegpt = "from" in first or any(item.get("role") == "function_call" for item in items)
+        messages = _sharegpt(items) if is_sharegpt else _openai(items) if "role" in first else _atif(items)
         is_atif = "source" in first and "role" not in first
         extra = (record.get("extra") or {}) if is_atif else record
-        schemas = _json((record.get("agent") or {}).get("tool_definitions") if is_atif else record.get("tools") or None)
+        schemas = record.get("tools") or record.get("functions") or None
+        schemas = _json((record.get("agent") or {}).get("tool_definitions") if is_atif else schemas)
         tools = [{"type": "function", "function": dict(tool.get("function", tool))} for tool in schemas or ()]
     except (AttributeError, TypeError):
         raise ValueError("a message, a call or a tool in it is not an object") from None
-    if isinstance(system := record.get("system"), str) and system and messages[0]["role"] != "system":
+    if isinstance(system := record.get("system"), str) and system and messages and messages[0]["role"] != "system":
         messages.insert(0, {"role": "system", "content": system})
     _pair(messages)
+    if isinstance(record.get("images"), list):
+        _attach(messages, record["images"])
     reward_key = next((key for key in extra if key.strip().lower() == "reward"), "")
     reward = _reward(_field(record, reward_field) if reward_field else extra.get(reward_key))
     is_raw = {"events", "input", "status"} <= record.keys()
-    status: Status = record["status"] if is_raw and record["status"] in ("limit", "error") else "completed"
-    stated = None if reward_field else extra.get("success")
+    status: Status = record["status"] if record.get("status") in ("limit", "error") else "completed"
+    stated = None if reward_field else extra.get("success", extra.get("resolved"))
     success = stated if isinstance(stated, bool) else status == "completed" and (reward is None or reward >= 1)
     source = record["input"] if is_raw else {k: v for k, v in record.items() if k not in (field, "tools", "system")}
     opening = [
         m["content"] for m in messages[: next((n for n, m in enumerate(messages) if m["role"] == "assistant"), None)]
     ]
-    group = next(([key, extra[key]] for key in _ROW_FIELDS if extra.get(key) is not None), opening)
-    return Foreign(
-        messages, tools, source, reward, status, success, [group, source if is_raw else None], record if is_raw else {}
-    )
+    group: object = next(([key, extra[key]] for key in _ROW_FIELDS if extra.get(key) is not None), opening)
+    if is_raw and isinstance(source, dict):  # its row's number is shared by other batches' rows
+        group = [group, {key: source[key] for key in _ROW_FIELDS if key in source} or opening]
+    return Foreign(messages, tools, source, reward, status, success, group, record if is_raw else {})

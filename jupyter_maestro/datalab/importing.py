@@ -7,6 +7,7 @@ from ..agents.runtime import Runtime
 from ..bridge import wait
 from ..errors import InputError
 from ..jsontext import digest, dump
+from ..policy.approvals import whoami
 from ..store.events import RunEnded
 from ..store.journal import RunJournal, Slot
 from . import foreign
@@ -23,6 +24,9 @@ def _journal(runtime: Runtime, slot: Slot, run: foreign.Foreign, source: str) ->
     who = str(facts.get("agent") or "imported"), str(facts.get("model") or "unknown")
     journal.start_plain(*who, prompt, run.input, dump(runtime.scrub(run.tools)), bool(facts.get("replay")))
     journal.note({"type": "imported", "source": source, "messages": run.messages})
+    if facts.get("review") in ("approved", "rejected"):
+        journal.note({"type": "review", "verdict": facts["review"], "note": f"as in {source}", "by": whoami()})
+        journal.update(review=facts["review"])
     replies = [message["content"] for message in run.messages if message["role"] == "assistant"]
     journal.turns = len(replies)
     journal.cost = facts["cost"] if isinstance(facts.get("cost"), float) else None

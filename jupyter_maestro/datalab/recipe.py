@@ -151,6 +151,10 @@ def _paired(group: list[tuple[Json, Json]]) -> Iterator[tuple[Json, list[Json]]]
         try:
             line = chat.preference(scored[0][0], scored[-1][0])
             pair, reason = [scored[0][1], scored[-1][1]], "it is neither the best nor the worst rollout of its row"
+            for entry in pair if {line["chosen"][0]["role"], line["rejected"][0]["role"]} != {"assistant"} else ():
+                entry.setdefault("changes", []).append(
+                    "its pair opens with other words, so those are not in the prompt"
+                )
             yield line, pair
         except CannotHold as error:
             reason = str(error)

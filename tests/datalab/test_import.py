@@ -5,6 +5,7 @@ import pyarrow.parquet
 import pytest
 
 from jupyter_maestro import InputError
+from jupyter_maestro.datalab import foreign
 from jupyter_maestro.datalab.datasets import read_rows
 
 from ..support.site import lines_of
@@ -95,3 +96,56 @@ def test_parquet_is_a_dataset(site):
     assert [row for _, row in read_rows(site.folder / "rows.parquet", set())] == rows
     with pytest.raises(InputError, match="Parquet"):
         list(read_rows(site.write("bad.parquet", "text"), set()))
+
+
+QUESTION, ANSWER = {"role": "user", "content": "q"}, {"role": "assistant", "content": "a"}
+
+
+@pytest.mark.parametrize(
+    "record",
+    [
+        {"conversations": [{"from": "human", "text": "q"}, {"from": "gpt", "text": "a"}]},
+        {"messages": [{"role": "user", "value": "q"}, {"role": "assistant", "content": None, "refusal": "a"}]},
+        {"prompt": [QUESTION], "completion": "a"},
+        {"prompt": "q", "completion": [ANSWER]},
+    ],
+)
+def test_text_is_found_under_its_other_names(record):
+    assert foreign.read(record).messages == [QUESTION, ANSWER]
+
+
+@pytest.mark.parametrize(
+    "turn",
+    [
+        {"from": "function_call", "value": '{"name": "f", "parameters": {"x": 1}}'},
+        {"role": "function_call", "content": '{"name": "f", "arguments": {"x": 1}}'},
+        {"from": "gpt", "value": "", "tool_calls": [{"function": {"name": "f", "arguments": {"x": 1}}}]},
+    ],
+)
+def test_calls_are_found_in_their_other_forms(turn):
+    [message] = foreign.read({"messages": [turn]}).messages
+    assert message["tool_calls"][0]["function"] == {"name": "f", "arguments": '{"x":1}'}
+
+
+@pytest.mark.parametrize(
+    ("message", "cause"),
+    [({"role": "model", "parts": [{"text": "a"}]}, "role, parts"), (ANSWER | {"weight": 0}, "weight of 0")],
+)
+def test_what_would_be_lost_is_refused(message, cause):
+    with pytest.raises(ValueError, match=cause):
+        foreign.read({"messages": [QUESTION, message]})
+
+
+def test_a_raw_export_keeps_its_rows_and_reviews(site, tmp_path):
+    project = site.open()
+    records = [{"task_id": n // 2, "trial": n, "reward": n % 2, "messages": conversation(f"q{n}")} for n in range(4)]
+    batch = imported(site, project, records)
+    batch.review_all("rejected", max_reward=0)
+    batch.export(tmp_path / "raw.jsonl")
+    again = project.import_runs(tmp_path / "raw.jsonl", "again")
+    assert [(run.row, run.review) for run in again.runs()] == [
+        (0, "rejected"),
+        (0, "none"),
+        (1, "rejected"),
+        (1, "none"),
+    ]

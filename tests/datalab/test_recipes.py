@@ -164,3 +164,23 @@ def test_a_parser_puts_calls_in_the_text(site):
     assert lines_of(site.folder / "o.jsonl")[0]["conversations"][1] == {"from": "gpt", "value": "[lookup(order='A0')]"}
     with pytest.raises(InputError, match="Did you mean 'hermes'"):
         batch.export(site.folder / "o.jsonl", "trl", parser="herms")
+
+
+def test_a_greeting_is_not_taken_for_the_end_of_the_task():
+    said = [("assistant", "Hello"), ("user", "the task " * 50), ("assistant", "ok " * 50), ("user", "thanks")]
+    messages = [{"role": role, "content": text} for role, text in [*said, ("assistant", "bye")]]
+    whole = compression.Conversation(messages, [], len)
+    assert whole.without(whole.to_drop(whole.tokens - 1)) == [*messages[:2], messages[-1]]
+
+
+def test_an_export_replaces_all_of_an_earlier_one_but_never_with_nothing(site, tmp_path):
+    batch = imported(site, site.open(), [{"reward": 1, "messages": conversation(f"q{n}")} for n in range(4)])
+    out = tmp_path / "out" / "e.jsonl"
+    out.parent.mkdir()
+    batch.export(out, "sharegpt", split=0.5)
+    batch.export(out, "sharegpt")
+    assert not out.with_name("e.validation.jsonl").exists()
+    assert list(json.loads(out.with_name("dataset_info.json").read_text())) == ["e"]
+    with pytest.raises(InputError, match="No run passes"):
+        batch.export(out, "sharegpt", min_reward=5)
+    assert len(lines_of(out)) == 4

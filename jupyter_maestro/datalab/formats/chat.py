@@ -55,6 +55,8 @@ def preference(chosen: Json, rejected: Json) -> Json:
         raise CannotHold("the best and the worst rollout of its row say the same")
     both = zip(chosen["messages"], rejected["messages"], strict=False)
     shared = len(list(itertools.takewhile(lambda pair: pair[0] == pair[1] and pair[0]["role"] != "assistant", both)))
+    if not shared:
+        raise CannotHold("the best and the worst rollout of its row share no prompt")
     line = {"prompt": chosen["messages"][:shared], "tools": chosen["tools"], "replay": chosen["replay"]}
     for side, run in (("chosen", chosen), ("rejected", rejected)):
         line |= {side: run["messages"][shared:], f"{side}_run_id": run["run_id"], f"{side}_reward": run["reward"]}

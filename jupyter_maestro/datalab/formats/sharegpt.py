@@ -59,7 +59,7 @@ def hermes(run: Trajectory, changes: list[str]) -> Json:
             said.append(
                 ("tool", f"<tool_response>\n{BETWEEN_RESULTS.join(r['content'] for r in results)}\n</tool_response>")
             )
-    if run.tools:
+    if run.tools and not (said[0][0] == "system" and "</tools>" in said[0][1]):
         system = said.pop(0)[1] + "\n\n" if said[0][0] == "system" else ""
         how = "Call these functions by writing a JSON object with a name and arguments in <tool_call></tool_call> tags."
         said.insert(0, ("system", f"{system}{how}\n<tools>\n{tagless_json(run.tools)}\n</tools>"))

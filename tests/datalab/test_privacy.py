@@ -1,0 +1,80 @@
+import json
+import re
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from jupyter_maestro.datalab import credentials, identifiers
+
+TOKEN = "aB3" * 12
+BEGIN, END = (f"-----{word} RSA PRIVATE KEY-----" for word in ("BEGIN", "END"))
+
+
+def cleaned(text):
+    data = json.dumps({"content": text}, ensure_ascii=False, separators=(",", ":")).encode()
+    return json.loads(identifiers.replace(credentials.remove(data), lambda _: b"X"))["content"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"\x1b[32msk-proj-{TOKEN}",
+        f"?key%3Dsk-admin-{TOKEN}",
+        f"gsk_{TOKEN} xapp-1-{TOKEN}",
+        f"{BEGIN}\n{TOKEN}\n{TOKEN}",
+        f"  1\t{BEGIN}\n  2\t{TOKEN}\n  3\t{END}",
+        f"redis://:{TOKEN}@host postgres://u:p@{TOKEN}@host/db",
+        f"authorization: bearer {TOKEN}\nAuthorization: Basic {TOKEN}",
+        f"aws_secret_access_key = {TOKEN}abcd",
+        f"https://hooks.slack.com/services/T0/B0/{TOKEN} /bot123456789:AA{TOKEN[:33]}/send",
+    ],
+)
+def test_credentials_are_removed_as_tools_print_them(text):
+    assert "aB3" not in cleaned(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ('{"user":"U024BE7LH"}', '{"user":"X"}'),
+        ('{"author": {"id": "80351110224678912"}}', '{"author": {"id": "X"}}'),
+        ('{"from":{"id":123456789},"note":"123456789"}', '{"from":{"id":X},"note":"X"}'),
+        ('user_ids: ["ab12cd", "ef34gh"] ef34gh', 'user_ids: ["X", "X"] X'),
+        ("userid:  mia_li_3668", "userid:  X"),
+        ("User ID: **mia_li_3668**, my user id is `bo_77`", "User ID: **X**, my user id is `X`"),
+        ('{"username":"johnsmith"} Hello johnsmith', '{"username":"X"} Hello X'),
+        ('{"user_id":"auth0|5f7c8ec7","username":"José García"}', '{"user_id":"X","username":"X"}'),
+        ('{"user_id":12345,"total":12345}', '{"user_id":X,"total":12345}'),
+        ('{"user_id":7} user 7 has 7 WHERE user_id = 7', '{"user_id":X} user X has 7 WHERE user_id = X'),
+        ('"user_id":"u001b" \x1b', '"user_id":"X" \x1b'),
+    ],
+)
+def test_ids_are_replaced_as_platforms_and_people_write_them(text, expected):
+    assert cleaned(text) == expected
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"status_id": 3, "bus_id":"B1234"}',
+        "user_id: uint32, x: uint32",
+        "user_id = 10000; limit = 10000",
+        'input("Your user id: ") or "none"',
+        "What is your user id: ",
+        "Use Bearer authentication/authorization here",
+        "http://host:8080?to=a@b.org",
+    ],
+)
+def test_code_and_prose_stay_as_they_are(text):
+    assert cleaned(text) == text
+
+
+PIECES = ["user_id", "username", "user_ids", ":", " = ", '"', "'", "\\", "\n", "n", "[", ",", " ", "é", "\x1b", "u001b"]
+
+
+@given(st.lists(st.sampled_from([*PIECES, "name12", "1234567", BEGIN, END, TOKEN, "://", "@a"]), max_size=14))
+def test_cleaning_only_swaps_stretches_of_a_string(pieces):
+    text = "".join(pieces)
+    kept = re.split(r"X|\[credential removed\]", cleaned(text))
+    assert re.fullmatch(".+".join(map(re.escape, kept)), text, re.DOTALL)
