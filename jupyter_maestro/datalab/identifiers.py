@@ -7,12 +7,11 @@ from ..store.events import VOCABULARY
 from .credentials import starts_word
 
 _IS = rb"""\\*["'*`]{0,2}(?: {0,4}(?P<sign>[:=])(?:\*\*)? {0,4}| is )"""
-# These three read lower-case text. Each of the first two starts with plain letters, which makes the search quick.
+# Fields are looked for in lower-case text. Each starts with plain letters, for a quick search.
 _ID, _NAME = re.compile(rb"id(?P<list>s)?" + _IS), re.compile(rb"user(?P<list>)[_ ]?name" + _IS)
-_OWNER = re.compile(
-    rb"(?:(?:user|sender|author|chat|member|customer|slack|discord|telegram)[_ -]?"
-    rb"""|["'](?:user|sender|author|chat|member|from)\\*["']: ?\{(?: |\\+n)*\\*["'])\Z"""
-)
+_PEOPLE = (b"user", b"sender", b"author", b"chat", b"member", b"customer", b"slack", b"discord", b"telegram")
+_OWNERS = tuple(owner + joint for owner in _PEOPLE for joint in (b"", b"_", b" ", b"-"))
+_NESTED = re.compile(rb"""["'](?:user|sender|author|chat|member|from)\\*["']: ?\{(?: |\\+n)*\\*["']\Z""")
 _PART = rb"[\w\x80-\xff](?:[\w\x80-\xff.@+|-]{0,200}[\w\x80-\xff])?"
 _VALUE = re.compile(
     rb"""(?P<quote>\\*["']|`|\*\*)?-?(?P<id>@?%b(?(quote)(?:(?: %b){1,3}(?=(?P=quote)))?))""" % (_PART, _PART)
@@ -31,10 +30,16 @@ _COMMON = re.compile(
 _GOES_ON = re.compile(rb"\w|(?<=\d)\.\d")
 
 
+def _has_owner(lower: bytes, at: int) -> bool:
+    if lower.endswith((b'"', b"'"), 0, at):
+        return bool(_NESTED.search(lower, max(0, at - 40), at))
+    return lower.endswith(_OWNERS, 0, at)
+
+
 def _named(data: bytes) -> Iterator[tuple[re.Match[bytes], bool]]:
     """Each value that is said to be an id, and whether it is only assigned, as in code."""
     lower = data.lower()
-    fields = [f for f in _ID.finditer(lower) if _OWNER.search(lower, max(0, f.start() - 40), f.start())]
+    fields = [f for f in _ID.finditer(lower) if _has_owner(lower, f.start())]
     for field in (*fields, *_NAME.finditer(lower)):
         position = field.end()
         while True:
