@@ -11,7 +11,8 @@ WORKSPACE, HOME = "/workspace", "/scratch"
 HOME_ENVIRONMENT = {"HOME": HOME, "TMPDIR": HOME}
 # Places that commands can mark and a reset does not empty. If one differs, the sandbox is destroyed.
 WATCHED = ["/dev", "/dev/mqueue", "/proc/sysvipc/shm", "/proc/sysvipc/msg", "/proc/sysvipc/sem"]
-WATCHED += ["/proc/net/tcp", "/proc/net/tcp6"]  # a closed connection keeps its port for a minute
+# A closed connection keeps its port for a minute. Reading /proc/net/tcp would walk the whole machine's table.
+WATCHED += ["/proc/net/sockstat", "/proc/net/sockstat6"]
 
 
 @dataclass(frozen=True)

@@ -43,7 +43,10 @@ def _contents(path: str) -> object:
         if os.path.isdir(path):
             return sorted(os.listdir(path)), _marks(path)
         with open(path, "rb") as file:
-            return file.read()
+            words = file.read().split()
+        if "sockstat" in path:  # its other counts are the whole machine's
+            return [words[n + 1] for n, word in enumerate(words) if word in (b"inuse", b"tw")]
+        return words
     return None
 
 
