@@ -238,7 +238,8 @@ def read(record: Json, messages_field: str | None = None, reward_field: str | No
     is_raw = {"events", "input", "status"} <= record.keys()
     status: Status = record["status"] if record.get("status") in ("limit", "error") else "completed"
     stated = None if reward_field else extra.get("success", extra.get("resolved"))
-    success = stated if isinstance(stated, bool) else status == "completed" and (reward is None or reward >= 1)
+    earned = not (reward_field or reward_key) if reward is None else reward >= 1  # an empty reward earns nothing
+    success = stated if isinstance(stated, bool) else status == "completed" and earned
     source = record["input"] if is_raw else {k: v for k, v in record.items() if k not in (field, "tools", "system")}
     opening = [
         m["content"] for m in messages[: next((n for n, m in enumerate(messages) if m["role"] == "assistant"), None)]

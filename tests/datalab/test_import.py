@@ -149,3 +149,17 @@ def test_a_raw_export_keeps_its_rows_and_reviews(site, tmp_path):
         (1, "rejected"),
         (1, "none"),
     ]
+
+
+@pytest.mark.parametrize(
+    ("fields", "success"),
+    [
+        ({}, True),
+        ({"reward": 1}, True),
+        ({"reward": None}, False),
+        ({"resolved": False}, False),
+        ({"status": "error"}, False),
+    ],
+)
+def test_a_failed_or_missing_result_is_no_success(fields, success):
+    assert foreign.read({"messages": [QUESTION, ANSWER], **fields}).success is success
