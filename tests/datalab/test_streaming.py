@@ -1,6 +1,4 @@
-import http.server
 import json
-import threading
 
 import pytest
 
@@ -10,34 +8,16 @@ from jupyter_maestro.policy.vault import Vault
 
 from ..support.machine import until
 from ..support.model_server import plan
+from ..support.receiver import receiving
 from ..support.trajectories import conversation, imported
 from .conftest import WORDS
-
-
-class Receiver(http.server.BaseHTTPRequestHandler):
-    def do_POST(self):
-        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        status, answer = self.server.answer(self.path)
-        self.server.seen.append((status, self.path, body, self.headers))
-        self.send_response(status)
-        self.end_headers()
-        self.wfile.write(json.dumps(answer).encode())
-
-    def log_message(self, *_):
-        pass
 
 
 @pytest.fixture
 def receiver(monkeypatch):
     monkeypatch.setattr(streaming, "FIRST_DELAY", 0.01)
-    with http.server.HTTPServer(("127.0.0.1", 0), Receiver) as server:
-        server.url, server.seen, server.answer = f"http://127.0.0.1:{server.server_port}", [], lambda _: (200, {})
-        server.taken = lambda: [
-            run["id"] for status, _, body, _ in server.seen if status == 200 for run in body["runs"]
-        ]
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+    with receiving() as server:
         yield server
-        server.shutdown()
 
 
 def test_an_outage_stalls_no_batch_and_the_stream_catches_up_even_after_a_kill(site, server, receiver):

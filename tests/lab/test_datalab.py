@@ -2,6 +2,7 @@ from playwright.sync_api import expect
 
 from ..support.machine import until
 from ..support.model_server import plan
+from ..support.receiver import receiving
 from ..support.site import events, lines_of
 from ..support.trajectories import conversation, support_chat
 
@@ -24,6 +25,7 @@ def test_import_curate_by_keyboard_and_export(site, serve, lab):
     widget = open_datalab(lab, serve())
     widget.get_by_role("tab", name="Import").click()
     widget.get_by_label("File").fill("runs.jsonl")
+    lab.shoot("datalab-import")
     widget.get_by_role("button", name="Import").click()
     expect(widget).to_contain_text("1 of 121")
     expect(widget.get_by_label("Inspector")).to_contain_text("B0-0")
@@ -61,10 +63,21 @@ def test_import_curate_by_keyboard_and_export(site, serve, lab):
     expect(widget.locator(".mdl-plan")).to_contain_text(f"{good} run(s) will go to {out}")
     expect(widget.locator(".mdl-plan")).to_contain_text("external data boundary")
     assert not out.exists()
+    widget.get_by_text("Live stream to a training system").click()
     lab.shoot("datalab-export")
     widget.get_by_role("button", name="Confirm and export").click()
     expect(widget).to_contain_text(f"Wrote {good} run(s)")
     assert len(lines_of(out)) == good
+
+    usable = 121 - project.batch("runs").page(review="rejected")["count"]
+    with receiving() as receiver:
+        widget.get_by_label("Address").fill(receiver.url)
+        widget.get_by_role("button", name="Stream…").click()
+        expect(widget.locator(".mdl-stream")).to_contain_text("external data boundary")
+        assert not receiver.seen
+        widget.get_by_role("button", name="Confirm and stream").click()
+        expect(widget.locator(".mdl-stream")).to_contain_text(f"ended{usable} run(s) sent", timeout=30_000)
+        assert len(receiver.taken()) == usable
 
 
 def test_a_dataframe_is_tried_run_stopped_and_resumed_across_a_kernel_restart(site, serve, server, lab):
