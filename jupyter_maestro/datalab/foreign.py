@@ -10,6 +10,7 @@ from typing import Any
 
 from ..jsontext import Json, dump, parse
 from ..store.events import Message, Status, ToolCall
+from .formats.common import end_of_turn
 
 _ROLES = {"system": "system", "developer": "system", "user": "user", "human": "user", "assistant": "assistant"}
 _ROLES |= {"gpt": "assistant", "model": "assistant", "agent": "assistant", "function_call": "assistant"}
@@ -139,7 +140,7 @@ def _pair(messages: list[Message]) -> None:
     """Put each turn's results in the order of its calls, and give both their ids and names."""
     for position, message in enumerate(messages):
         if calls := message.get("tool_calls"):
-            end = next((n for n in range(position + 1, len(messages)) if messages[n]["role"] != "tool"), len(messages))
+            end = end_of_turn(messages, position)
             results, ids = messages[position + 1 : end], [call["id"] for call in calls]
             if len(set(ids)) == len(ids) and all(result.get("tool_call_id") in ids for result in results):
                 if len({result["tool_call_id"] for result in results}) < len(results):
@@ -163,11 +164,16 @@ def _attach(messages: list[Message], images: list[Any]) -> None:
                 message["parts"] += [{"type": "text", "text": text}] if text else []
 
 
+def _as_turns(value: Any, role: str) -> list[Json]:
+    return value if isinstance(value, list) else [{"role": role, "content": value}]
+
+
 def _turns(record: Json, field: str) -> list[Json]:
     """A prompt's completion is a field of its own, and either can be plain text."""
-    items = _json(_field(record, field)) if field != "prompt" or "completion" not in record else []
-    for key, role in (("prompt", "user"), ("completion", "assistant")) if field == "prompt" and not items else ():
-        items += record[key] if isinstance(record[key], list) else [{"role": role, "content": record[key]}]
+    if field == "prompt" and "completion" in record:
+        items = _as_turns(_field(record, field), "user") + _as_turns(record["completion"], "assistant")
+    else:
+        items = _json(_field(record, field))
     if not _is_conversation(items) and not (items == [] and "events" in record):
         raise ValueError(f"{field!r} is not a list of messages")
     return list(items)

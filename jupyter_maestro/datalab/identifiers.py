@@ -36,25 +36,29 @@ def _has_owner(lower: bytes, at: int) -> bool:
     return lower.endswith(_OWNERS, 0, at)
 
 
+def _value(data: bytes, position: int) -> re.Match[bytes] | None:
+    """Unquoted, only what looks like an id: not the next word of a sentence, a variable or a type."""
+    value = _VALUE.match(data, position)
+    return value if value and (value["quote"] or _LIKE_AN_ID.match(value["id"])) else None
+
+
+def _values(data: bytes, field: re.Match[bytes]) -> Iterator[re.Match[bytes]]:
+    position = field.end()
+    if field["list"]:
+        while (gap := _NEXT_IN_LIST.match(data, position)) and (value := _value(data, gap.end())):
+            yield value
+            position = value.end()
+    elif value := _value(data, position):
+        yield value
+
+
 def _named(data: bytes) -> Iterator[tuple[re.Match[bytes], bool]]:
     """Each value that is said to be an id, and whether it is only assigned, as in code."""
     lower = data.lower()
     fields = [f for f in _ID.finditer(lower) if _has_owner(lower, f.start())]
     for field in (*fields, *_NAME.finditer(lower)):
-        position = field.end()
-        while True:
-            if field["list"]:
-                if not (gap := _NEXT_IN_LIST.match(data, position)):
-                    break
-                position = gap.end()
-            value = _VALUE.match(data, position)
-            # Unquoted, only what looks like an id: not the next word of a sentence, a variable or a type.
-            if not value or not (value["quote"] or _LIKE_AN_ID.match(value["id"])):
-                break
+        for value in _values(data, field):
             yield value, field["sign"] == b"=" and not value["quote"]
-            if not field["list"]:
-                break
-            position = value.end()
 
 
 def _is_distinct(value: bytes, data: bytes) -> bool:

@@ -51,13 +51,19 @@ def note_lost_parts(messages: list[Message], changes: list[str]) -> None:
         changes.append("images and other parts that are not text were dropped")
 
 
+def end_of_turn(messages: list[Message], position: int) -> int:
+    """The place after a message and the tool results that follow it."""
+    end = position + 1
+    while end < len(messages) and messages[end]["role"] == "tool":
+        end += 1
+    return end
+
+
 def turns(messages: list[Message]) -> Iterator[tuple[Message, list[Message]]]:
     """Each message with the tool results that follow it. Ids, which models reuse, play no part."""
     position = 0
     while position < len(messages):
-        end = position + 1
-        while end < len(messages) and messages[end]["role"] == "tool":
-            end += 1
+        end = end_of_turn(messages, position)
         message, results = messages[position], messages[position + 1 : end]
         expected = len(message.get("tool_calls", results))
         if message["role"] == "tool" or (len(results) != expected and (results or end < len(messages))):
